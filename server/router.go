@@ -1,13 +1,9 @@
 package server
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
-	"runtime/debug"
 	"strings"
-	"time"
 
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/klauspost/compress/gzip"
@@ -47,47 +43,6 @@ func rawPath(r *http.Request) string {
 		return path
 	}
 	return r.URL.EscapedPath()
-}
-
-// serve takes a request through every step, and answers for whichever fails.
-func (s *Server) serve(rt route, c echo.Context) {
-	start := time.Now()
-	r := &request{Context: c, server: s, route: rt, id: strings.ToLower(rand.Text()[:16])}
-	c.Response().Header().Set(echo.HeaderXRequestID, r.id)
-	c.Response().Header().Set(echo.HeaderXContentTypeOptions, "nosniff")
-	r.beginTrail()
-	err := r.run()
-	cutOff := err != nil && c.Response().Committed
-	if err != nil {
-		r.fail(err)
-	}
-	r.endTrail(err)
-	s.metrics.observe(rt, c.Response().Status, time.Since(start))
-	if cutOff {
-		// The status has gone out. Only a broken connection can say that the body is not whole.
-		panic(http.ErrAbortHandler)
-	}
-}
-
-func (r *request) run() (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			r.server.log.Error("panic", "request", r.id, "cause", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("a bug in Tarn stopped the request; the server's log has the details under %s", r.id)
-		}
-	}()
-	if !r.route.open {
-		if err := r.throttle(r.authenticate()); err != nil {
-			return err
-		}
-	}
-	if err := r.readPath(); err != nil {
-		return err
-	}
-	if r.route.replay != nil {
-		return r.withIdempotency()
-	}
-	return r.route.handle(r)
 }
 
 // noRoute answers a request that the router could not place.
