@@ -8,7 +8,8 @@ type Principal struct {
 	Name  string   `json:"name"`
 	Email string   `json:"email,omitempty"`
 	Roles []string `json:"roles"`
-	// TrustedEngine lets the principal obtain tokens for the users that it names.
+	// TrustedEngine lets the principal obtain tokens for the users that it names, and reach the
+	// files of a table that policies restrict.
 	TrustedEngine bool `json:"trusted-engine,omitempty"`
 	// Disabled keeps the principal from signing in, and keeps its grants.
 	Disabled bool `json:"disabled,omitempty"`
@@ -82,6 +83,8 @@ type Grant struct {
 	Lakehouse string    `json:"lakehouse"`
 	Namespace Namespace `json:"namespace,omitempty"`
 	Table     string    `json:"table,omitempty"`
+	// Tags narrows the grant to those tables and views inside the lakehouse or namespace that match.
+	Tags TagExpression `json:"tags,omitempty"`
 	// Dropped marks a grant on a table or view that was dropped, and whose files it still guards.
 	Dropped bool `json:"dropped,omitempty"`
 }
@@ -100,6 +103,10 @@ type Explanation struct {
 	Reason string `json:"reason"`
 	// Grants are all of its grants that reach there.
 	Grants []Grant `json:"grants"`
+	// Tags are those of the object.
+	Tags []TagValue `json:"tags,omitempty"`
+	// Restriction is present if policies limit what the principal sees of a table.
+	Restriction *Restriction `json:"restriction,omitempty"`
 }
 
 // TokenResponse is OAuth's reply with an access token.

@@ -40,6 +40,8 @@ type InventoryNamespace struct {
 	Name        string           `json:"name"`
 	Description *string          `json:"description"`
 	Tables      []InventoryTable `json:"tables"`
+	// Tags include the inherited ones.
+	Tags map[string]string `json:"tags,omitempty"`
 }
 
 // InventoryTable is a table or view.
@@ -59,6 +61,10 @@ type InventoryTable struct {
 	UpdatedAt  time.Time            `json:"updated-at"`
 	Columns    []InventoryColumn    `json:"columns"`
 	Partitions []InventoryPartition `json:"partitions"`
+	// Tags include the inherited ones.
+	Tags map[string]string `json:"tags,omitempty"`
+	// Restricted says that policies limit the caller there. Rows, Files and Bytes are then null.
+	Restricted bool `json:"restricted,omitempty"`
 }
 
 // Owner is the principal that a table's ownership property names.
@@ -74,6 +80,8 @@ type InventoryColumn struct {
 	Required    bool              `json:"required"`
 	Description *string           `json:"description"`
 	Children    []InventoryColumn `json:"children"`
+	// Tags are the column's own, beside those that it inherits from its table.
+	Tags map[string]string `json:"tags,omitempty"`
 }
 
 // InventoryPartition is a field of a table's current partition spec.

@@ -1,0 +1,145 @@
+package spec
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+)
+
+// Tag is a key that objects can be tagged with, and the values that it may have.
+type Tag struct {
+	Key         string   `json:"key"`
+	Values      []string `json:"values"`
+	Description string   `json:"description,omitempty"`
+}
+
+// TagsResponse lists every tag.
+type TagsResponse struct {
+	Tags []Tag `json:"tags"`
+}
+
+// TagExpression matches an object that has, for every key, one of the values.
+type TagExpression map[string][]string
+
+// TagChange sets and removes the tags of a lakehouse, a namespace, a table or view, or a table's column.
+type TagChange struct {
+	Lakehouse string    `json:"lakehouse"`
+	Namespace Namespace `json:"namespace,omitempty"`
+	Table     string    `json:"table,omitempty"`
+	// Column names a field of a struct with dots, as in address.zip.
+	Column string            `json:"column,omitempty"`
+	Set    map[string]string `json:"set,omitempty"`
+	Remove []string          `json:"remove,omitempty"`
+}
+
+// ObjectTags are the tags that hold for an object.
+type ObjectTags struct {
+	Tags []TagValue `json:"tags"`
+	// Columns are those with tags of their own. Every column also has the table's other tags.
+	Columns []ColumnTags `json:"columns"`
+}
+
+// TagValue is the value that a key has for an object.
+type TagValue struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	// From says what it is inherited from, as in "namespace retail". It is empty for the object's own.
+	From string `json:"from,omitempty"`
+}
+
+// ColumnTags are the tags that were set on a column.
+type ColumnTags struct {
+	Column string            `json:"column"`
+	Tags   map[string]string `json:"tags"`
+	// Dropped marks a column that only earlier snapshots have.
+	Dropped bool `json:"dropped,omitempty"`
+}
+
+// Policy limits the rows and values that a principal or a role sees of a table, or of every table
+// in a namespace or lakehouse. It grants nothing.
+type Policy struct {
+	ID        string    `json:"id,omitempty"`
+	Principal string    `json:"principal,omitempty"`
+	Role      string    `json:"role,omitempty"`
+	Lakehouse string    `json:"lakehouse"`
+	Namespace Namespace `json:"namespace,omitempty"`
+	Table     string    `json:"table,omitempty"`
+	RowFilter RowFilter `json:"row-filter,omitempty"`
+	Masks     []Mask    `json:"masks,omitempty"`
+
+	// Expression is the row filter as it is stored, in the JSON form of Iceberg's expressions.
+	Expression json.RawMessage `json:"row-filter-expression,omitempty"`
+	// Dropped marks a policy on a dropped table, whose files it still guards.
+	Dropped bool `json:"dropped,omitempty"`
+	// Broken says why the policy no longer fits its table. Its subject reads nothing there meanwhile.
+	Broken string `json:"broken,omitempty"`
+}
+
+// RowFilter is a condition such as country = 'US', or the JSON text of an Iceberg expression.
+type RowFilter string
+
+// UnmarshalJSON takes an expression as an object too.
+func (f *RowFilter) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte("{")) {
+		*f = RowFilter(data)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(f))
+}
+
+// Mask hides the values of a column, or of every column with a tag.
+type Mask struct {
+	Column string `json:"column,omitempty"`
+	// Tag is written as Confidentiality=PII.
+	Tag string `json:"tag,omitempty"`
+	// Mask is null, fixed, hash, first-4, last-4, year or month.
+	Mask string `json:"mask"`
+	// Value is what a fixed mask shows, as text.
+	Value *string `json:"value,omitempty"`
+}
+
+// PoliciesResponse is one page of policies.
+type PoliciesResponse struct {
+	Policies      []Policy `json:"policies"`
+	NextPageToken string   `json:"next-page-token,omitempty"`
+}
+
+// Restriction is what all of a principal's policies together leave it of a table.
+type Restriction struct {
+	RowFilter string `json:"row-filter,omitempty"`
+	// Masks each name a column.
+	Masks []Mask `json:"masks"`
+	// Closed says why the principal reads nothing at all.
+	Closed   string   `json:"closed,omitempty"`
+	Policies []Policy `json:"policies"`
+}
+
+// TrinoCluster is a Trino that fetches its access-control rules from Tarn.
+type TrinoCluster struct {
+	Name string `json:"name"`
+	// Catalogs gives the lakehouse behind each of Trino's catalogs that Tarn serves.
+	Catalogs map[string]string `json:"catalogs"`
+	// OpenCatalogs are other catalogs, which every user may use. Any further one is closed.
+	OpenCatalogs []string `json:"open-catalogs,omitempty"`
+	// UserPrefix stands before a Trino user's name in that of its principal, as in "corp:".
+	UserPrefix string `json:"user-prefix,omitempty"`
+	// Paused closes the lakehouses to every user, so that restricted tables and columns can be renamed.
+	Paused bool `json:"paused,omitempty"`
+
+	// Key fetches the rules and does nothing else. Only the reply that creates the cluster has it.
+	Key       string    `json:"key,omitempty"`
+	CreatedAt time.Time `json:"created-at,omitzero"`
+}
+
+// TrinoClusterChange sets those details of a cluster that it has.
+type TrinoClusterChange struct {
+	Catalogs     *map[string]string `json:"catalogs"`
+	OpenCatalogs *[]string          `json:"open-catalogs"`
+	UserPrefix   *string            `json:"user-prefix"`
+	Paused       *bool              `json:"paused"`
+}
+
+// TrinoClustersResponse lists every cluster.
+type TrinoClustersResponse struct {
+	Clusters []TrinoCluster `json:"clusters"`
+}
