@@ -37,6 +37,8 @@ type Config struct {
 	Log        *slog.Logger
 	// Audit, if set, learns of each change once it is applied.
 	Audit *audit.Log
+	// ObserveCommit, if set, learns how each commit ended, and how often it was applied again after a lost swap.
+	ObserveCommit func(err error, retries int, took time.Duration)
 }
 
 // Catalog is safe for concurrent use.

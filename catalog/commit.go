@@ -23,7 +23,11 @@ const (
 // commit is the one path by which a pointer is set: apply in memory, create the metadata files
 // durably, then swap every pointer in one metastore transaction. The swap is the authority; the
 // locks only keep this process from racing with itself.
-func (l *Lakehouse) commit(ctx context.Context, callers []Caller, edits ...*edit) error {
+func (l *Lakehouse) commit(ctx context.Context, callers []Caller, edits ...*edit) (err error) {
+	attempts := 0
+	if observe := l.catalog.config.ObserveCommit; observe != nil {
+		defer func(start time.Time) { observe(err, max(attempts-1, 0), time.Since(start)) }(time.Now())
+	}
 	keys := make([]string, len(edits))
 	for i, e := range edits {
 		if keys[i] = l.nameKey(e.kind, e.name); slices.Contains(keys[:i], keys[i]) {
@@ -35,7 +39,8 @@ func (l *Lakehouse) commit(ctx context.Context, callers []Caller, edits ...*edit
 		return spec.ErrUnavailable.Errorf("gave up waiting for earlier commits: %w", err)
 	}
 	defer unlock()
-	for range maxAttempts {
+	for attempts < maxAttempts {
+		attempts++
 		if err = whilePurging(ctx, func() error { return l.try(ctx, callers, edits) }); !errors.Is(err, errStale) {
 			break
 		}

@@ -75,7 +75,7 @@ func (d *documents) put(id string, doc document) {
 // load returns the document that an object points to.
 func (l *Lakehouse) load(ctx context.Context, o *object) (document, error) {
 	docs, scope := l.catalog.documents, l.roots.Scope(o.Claims...)
-	if doc, ok := docs.cache.Get(o.ID); ok && doc.location == o.Metadata {
+	if doc, ok := docs.cache.GetIf(o.ID, func(d document) bool { return d.location == o.Metadata }); ok {
 		// People move local files by hand, and should learn of it before the next restart.
 		if loc, err := storage.ParseLocation(doc.location); err == nil && loc.Scheme == storage.SchemeFile {
 			_, err := scope.Stat(ctx, doc.location)

@@ -76,6 +76,8 @@ type Config struct {
 	// SpoolDir is an existing folder for bodies and rows that do not fit in memory.
 	SpoolDir string
 	Limits   Limits
+	// Observe, if set, learns how each load ended, with its Request.Size. It does not see dry runs and repeats.
+	Observe func(rows []spec.RowCounts, size int64, took time.Duration, err error)
 }
 
 // Service loads rows. It has no background work: it is idle once every call has returned.
@@ -83,6 +85,7 @@ type Service struct {
 	catalog  *catalog.Catalog
 	spoolDir string
 	limits   Limits
+	observe  func([]spec.RowCounts, int64, time.Duration, error)
 
 	requests, reads *semaphore.Weighted
 	// small and large bound the requests of each size that use memory at once.
@@ -96,7 +99,7 @@ type Service struct {
 func New(config Config) *Service {
 	limits, cores := config.Limits.orDefaults(), int64(runtime.GOMAXPROCS(0))
 	return &Service{
-		catalog: config.Catalog, spoolDir: config.SpoolDir, limits: limits,
+		catalog: config.Catalog, spoolDir: config.SpoolDir, limits: limits, observe: config.Observe,
 		requests: semaphore.NewWeighted(int64(limits.Requests)),
 		reads:    semaphore.NewWeighted(int64(limits.Reads)),
 		small:    semaphore.NewWeighted(8 * cores),
@@ -170,7 +173,9 @@ func (s *Service) Load(ctx context.Context, req Request) (json.RawMessage, error
 	}
 	l := &load{Request: req, service: s, ctx: ctx, id: s.nextLoadID(), large: req.Size > smallBody}
 	defer l.release()
+	start := time.Now()
 	if err := l.prepare(ctx, newDrafts(req.Lakehouse)); err != nil {
+		l.ended(start, err)
 		return nil, err
 	}
 	if req.Options.dryRun {
@@ -180,10 +185,24 @@ func (s *Service) Load(ctx context.Context, req Request) (json.RawMessage, error
 	if errors.Is(l.err, catalog.ErrReplayed) {
 		return s.replay(ctx, req)
 	}
-	if l.err != nil {
+	if l.ended(start, l.err); l.err != nil {
 		return nil, l.err
 	}
 	return l.reply, nil
+}
+
+// ended tells the observer of a load. Rows count only once they are committed.
+func (l *load) ended(start time.Time, err error) {
+	if l.service.observe == nil || l.Options.dryRun {
+		return
+	}
+	var rows []spec.RowCounts
+	if err == nil {
+		for _, p := range l.roots() {
+			rows = append(rows, p.rowCounts())
+		}
+	}
+	l.service.observe(rows, l.Size, time.Since(start), err)
 }
 
 func (s *Service) replay(ctx context.Context, req Request) (json.RawMessage, error) {

@@ -47,7 +47,7 @@ func checkCatalog(r *request) error {
 		return err
 	}
 	// Records cannot be read safely from damaged pages.
-	if file, ok := r.server.metastore.(*bolt.Store); ok {
+	if file, ok := r.server.bareMetastore.(*bolt.Store); ok {
 		if err := file.Check(); err != nil {
 			return r.ok(spec.CheckResponse{Problems: []spec.Finding{{Message: err.Error()}}})
 		}

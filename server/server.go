@@ -43,6 +43,8 @@ type Server struct {
 	maintenance *maintenance.Service
 	closers     []io.Closer
 	wrappers    []Wrapper
+	// bareMetastore is the metastore without its wrappers, which hide the methods of its kind.
+	bareMetastore metastore.Store
 }
 
 // Wrapper stands between a server and its stores, and sees every call to them.
@@ -69,7 +71,7 @@ func (s *Server) openMetastore(ctx context.Context) (err error) {
 	if s.metastore, err = openMetastoreAt(ctx, metastoreAddress(s.settings), s.log); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.metastore)
+	s.bareMetastore, s.closers = s.metastore, append(s.closers, s.metastore)
 	for _, wrapper := range s.wrappers {
 		s.metastore = wrapper.Metastore(s.metastore)
 	}

@@ -13,6 +13,7 @@ type Cache[K comparable, V any] struct {
 	mu           sync.Mutex
 	items        *simplelru.LRU[K, item[V]]
 	used, budget int
+	hits, misses int64
 }
 
 type item[V any] struct {
@@ -29,11 +30,32 @@ func New[K comparable, V any](budget int) *Cache[K, V] {
 }
 
 // Get returns a key's value, if it is still there.
-func (c *Cache[K, V]) Get(key K) (V, bool) {
+func (c *Cache[K, V]) Get(key K) (V, bool) { return c.GetIf(key, nil) }
+
+// GetIf is Get for a value that may be out of date, and then counts as a miss.
+func (c *Cache[K, V]) GetIf(key K, current func(V) bool) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	it, ok := c.items.Get(key)
+	if ok = ok && (current == nil || current(it.value)); ok {
+		c.hits++
+	} else {
+		c.misses++
+	}
 	return it.value, ok
+}
+
+// Stats says how a cache has served, and how full it is.
+type Stats struct {
+	Hits, Misses  int64
+	Bytes, Budget int
+}
+
+// Stats returns the figures so far.
+func (c *Cache[K, V]) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{Hits: c.hits, Misses: c.misses, Bytes: c.used, Budget: c.budget}
 }
 
 // Add keeps a value, unless it would take more than half of the budget.

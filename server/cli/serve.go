@@ -40,14 +40,19 @@ depot's variables (TYPE, DESTINATION_BUCKET, ...) put the tables on S3 or ABFSS.
 			return fmt.Errorf("%w; --listen chooses another address", err)
 		}
 		defer listener.Close()
-		tarn, err := server.Open(cmd.Context(), config, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+		log := config.Logs.Logger(cmd.ErrOrStderr())
+		slog.SetDefault(log)
+		tarn, err := server.Open(cmd.Context(), config, log)
 		if err != nil {
 			return err
 		}
 		// An idle server's heap is so small that the collector would run many times a second under
 		// load. These bytes space its runs out, and take no memory, since they are never touched.
 		defer runtime.KeepAlive(make([]byte, 32<<20))
-		welcome(cmd.OutOrStdout(), tarn, config, listener.Addr().(*net.TCPAddr))
+		// A collector of JSON lines reads both streams.
+		if config.Logs.Format != "json" {
+			welcome(cmd.OutOrStdout(), tarn, config, listener.Addr().(*net.TCPAddr))
+		}
 		return errors.Join(tarn.Serve(cmd.Context(), listener), tarn.Close())
 	}
 	return cmd

@@ -29,6 +29,7 @@ type Settings struct {
 	MetadataCache  Size
 	Ingest         IngestLimits
 	Maintenance    Maintenance
+	Logs           Logs
 	Security
 
 	// Lakehouses always holds the default one, first.
@@ -56,6 +57,7 @@ func Define(flags *pflag.FlagSet) *Settings {
 	flags.Var(&s.MetadataCache, "metadata-cache", "memory for parsed metadata files")
 	s.Ingest.define(flags)
 	s.Maintenance.define(flags)
+	s.Logs.define(flags)
 	s.defineSecurity(flags)
 	return s
 }
