@@ -31,7 +31,7 @@ func (l *Lakehouse) AccessTo(caller Caller, table *Table) *Access {
 	if table.held < auth.Read {
 		return nil
 	}
-	return &Access{Write: table.held >= auth.Write, lakehouse: l, caller: caller, files: table.Files, tableID: table.ID, stagedIn: table.stagedIn}
+	return &Access{Write: table.held >= auth.Write && !table.mirror, lakehouse: l, caller: caller, files: table.Files, tableID: table.ID, stagedIn: table.stagedIn}
 }
 
 // Access returns the caller's access to a table that it may read. While the name is free, that
@@ -44,7 +44,7 @@ func (l *Lakehouse) Access(ctx context.Context, caller Caller, name spec.Identif
 		}
 		if p.object != nil || p.vacant(false) != nil {
 			if err = p.require(auth.Read); err == nil {
-				access = l.AccessTo(caller, &Table{ID: p.object.ID, Files: l.roots.Scope(p.object.Claims...), held: p.held})
+				access = l.AccessTo(caller, &Table{ID: p.object.ID, Files: l.files(p.object), held: p.held, mirror: p.object.mirror()})
 			}
 			return err
 		}
@@ -78,7 +78,7 @@ func uncontested(tx metastore.Reader, caller Caller, locations []storage.Locatio
 }
 
 func (a *Access) permit(share storage.Share) storage.Permit {
-	return storage.Permit{Holder: a.caller.Name, Locations: share.Locations, Write: a.Write}
+	return storage.Permit{Holder: a.caller.Name, Locations: share.Locations, Write: a.Write, ReadOnly: share.ReadOnly}
 }
 
 // Signs reports whether Sign serves a store that holds the table.

@@ -93,6 +93,9 @@ func (c *claim) giveWay(tx metastore.Reader, caller Caller, wanted storage.Locat
 	} else if !managed {
 		return nil, spec.ErrForbidden.Errorf("the location %s overlaps that of a dropped table or view, which principal %s does not manage", wanted, caller.Name)
 	}
+	if o := dropped.Object; (o.inPlace() || covers(o.ReadOnly, c.Location)) && !caller.IsAdmin() {
+		return nil, spec.ErrForbidden.Errorf("the location %s overlaps one that a dropped table was imported from, which only an administrator may use again", wanted)
+	}
 	if dropped.Purging {
 		return nil, errPurging
 	}
@@ -148,7 +151,9 @@ func (p *place) takeClaims(tx metastore.Tx, wanted []storage.Location, heir bool
 		return err
 	}
 	for _, dropped := range displaced {
-		err = errors.Join(err, dropped.end(tx))
+		if err = errors.Join(err, dropped.end(tx)); heir {
+			p.object.ReadOnly = slices.Concat(p.object.ReadOnly, dropped.Object.ReadOnly)
+		}
 	}
 	if heir {
 		wanted = slices.Concat(claimsOf(displaced), wanted)

@@ -25,6 +25,11 @@ type edit struct {
 	apply func(context.Context, *edit) error
 	// also, if set, joins the transaction that moves the pointer.
 	also func(metastore.Tx) error
+	// steward marks an import, a promotion or a recovery, which alone may change a mirror.
+	steward bool
+	// mark, if set, changes the object's record along with its pointer. With always, it does so even if the pointer stays.
+	mark   func(metastore.Tx, *edit) error
+	always bool
 
 	attempt
 }
@@ -67,7 +72,10 @@ func (e *edit) admit(tx metastore.Reader, l *Lakehouse, callers []Caller) (err e
 func (e *edit) authorize(tx metastore.Reader) error {
 	p := e.place
 	if !e.creates || e.need != auth.None && p.visible() && p.object.Kind == e.kind {
-		return p.require(e.need)
+		if err := p.require(e.need); err != nil || e.steward {
+			return err
+		}
+		return p.writable()
 	}
 	e.parent = nil
 	if e.Parent.Name == "" {
@@ -95,7 +103,14 @@ func (e *edit) prepare(ctx context.Context, callers []Caller) (err error) {
 	if err := e.apply(ctx, e); err != nil {
 		return err
 	}
-	if e.wanted, err = l.unclaimed(claimed, e.next.locations()); err != nil || len(e.wanted) == 0 {
+	if err := e.checkMirrorProperties(); err != nil {
+		return err
+	}
+	urls := e.next.locations()
+	if folder, ok := e.next.deltaSource(); ok {
+		urls = append(urls, folder.String())
+	}
+	if e.wanted, err = l.unclaimed(claimed, urls); err != nil || len(e.wanted) == 0 {
 		return err
 	}
 	displaced, err := e.place.vet(ctx, callers, e.wanted, e.fresh)
@@ -136,7 +151,11 @@ func (e *edit) location(ctx context.Context, given string) (string, error) {
 }
 
 func (e *edit) scope() *storage.Scope {
-	return e.place.lakehouse.roots.Scope(slices.Concat(e.claimed(), e.wanted)...)
+	scope := e.place.lakehouse.roots.Scope(slices.Concat(e.claimed(), e.wanted)...)
+	if e.place.object == nil {
+		return scope
+	}
+	return scope.Guard(e.place.object.ReadOnly...)
 }
 
 func (e *edit) changes() bool { return e.next.location != e.base.location }
@@ -150,8 +169,15 @@ func (e *edit) swap(tx metastore.Tx, callers []Caller, before *place) error {
 	if (p.object == nil) != (before.object == nil) || p.object != nil && (p.object.ID != before.object.ID || p.object.Metadata != before.object.Metadata) {
 		return errStale
 	}
+	// A promotion need not move the pointer.
+	if p.object.borrowed() != before.object.borrowed() {
+		return errStale
+	}
 	if !e.changes() {
-		return nil
+		if !e.always {
+			return nil
+		}
+		return errors.Join(e.mark(tx, e), p.save(tx))
 	}
 	if p.object == nil {
 		if err := e.create(tx, callers); err != nil {
@@ -168,6 +194,14 @@ func (e *edit) swap(tx metastore.Tx, callers []Caller, before *place) error {
 	}
 	if err := p.takeClaims(tx, e.wanted, !e.writes); err != nil {
 		return err
+	}
+	if folder, ok := e.next.deltaSource(); ok && slices.Contains(e.wanted, folder) && !slices.Contains(p.object.ReadOnly, folder) {
+		p.object.ReadOnly = append(slices.Clip(p.object.ReadOnly), folder)
+	}
+	if e.mark != nil {
+		if err := e.mark(tx, e); err != nil {
+			return err
+		}
 	}
 	if e.also != nil {
 		if err := e.also(tx); err != nil {

@@ -141,6 +141,9 @@ func ReadVersion(ctx context.Context, scope *storage.Scope, kind Kind, file stri
 			version.Locations = append(version.Locations, loc)
 		}
 	}
+	if folder, ok := doc.deltaSource(); ok {
+		version.Locations = append(version.Locations, folder)
+	}
 	return version, nil
 }
 
@@ -159,6 +162,7 @@ func (d document) uuid() string {
 func (c Custodian) Point(ctx context.Context, kind Kind, name spec.Identifier, file, parent string) error {
 	e := register(kind, name.Namespace, spec.RegisterRequest{Name: name.Name, MetadataLocation: file, Overwrite: true})
 	e.StageOptions = StageOptions{CreateNamespace: true, Parent: spec.Identifier{Namespace: name.Namespace, Name: parent}}
+	e.steward, e.mark = true, func(tx metastore.Tx, e *edit) error { return e.recoverOrigin(tx) }
 	return c.commit(ctx, []Caller{c.Caller}, e)
 }
 

@@ -79,7 +79,7 @@ func compress(data []byte) []byte {
 func (e *edit) superseded() (files []string) {
 	base, _ := e.base.content.(*metadata.Table)
 	next, _ := e.next.content.(*metadata.Table)
-	if base == nil || !strings.EqualFold(next.Properties[propertyDeleteOld], "true") {
+	if base == nil || e.place.object.inPlace() || !strings.EqualFold(next.Properties[propertyDeleteOld], "true") {
 		return nil
 	}
 	kept := map[string]bool{e.next.location: true, e.base.location: true}

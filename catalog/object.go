@@ -60,6 +60,10 @@ type object struct {
 	Registrations int `json:"registrations,omitempty"`
 	// Claims are the locations that the object's files may lie in.
 	Claims []storage.Location `json:"claims,omitempty"`
+	// ReadOnly are those of the claims in which Tarn never creates or deletes a file.
+	ReadOnly []storage.Location `json:"read-only,omitempty"`
+	// Origin is set if an import brought the object in.
+	Origin *origin `json:"origin,omitempty"`
 	// Lineage holds the ids of the tables that this one derives from and shares grants with, its parent last.
 	Lineage []string `json:"lineage,omitempty"`
 }

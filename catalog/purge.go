@@ -68,7 +68,11 @@ func (c *Catalog) purge(ctx context.Context, lease *metastore.Lease, id string) 
 		if err := l.purge(ctx, lease, t); err != nil {
 			return fmt.Errorf("purge %s: %w", t.Was.Name, err)
 		}
-		c.config.Log.Info("purged a table", "lakehouse", l.Name, "table", t.Was.Name.String(), "dropped-by", t.DroppedBy)
+		outcome := "purged a table"
+		if t.Object.inPlace() {
+			outcome = "kept the files of a purged table, which was imported and never promoted"
+		}
+		c.config.Log.Info(outcome, "lakehouse", l.Name, "table", t.Was.Name.String(), "dropped-by", t.DroppedBy)
 	}
 	return nil
 }
@@ -79,7 +83,11 @@ func (l *Lakehouse) purge(ctx context.Context, lease *metastore.Lease, t *tombst
 	if err != nil {
 		return err
 	}
-	err = eraser{l.roots.Scope(t.Object.Claims...), lease}.deleteTable(ctx, t.Object.Metadata, waiting)
+	// Trino purges at every drop, and the catalog that a table was imported from may still serve it.
+	spared := t.Object.inPlace()
+	if !spared {
+		err = eraser{l.roots.Scope(t.Object.Claims...).Guard(t.Object.ReadOnly...), lease}.deleteTable(ctx, t.Object.Metadata, waiting)
+	}
 	if errors.Is(err, storage.ErrDenied) || errors.Is(err, spec.ErrBadRequest) {
 		l.catalog.config.Log.Warn("a purged table's files stay behind", "table", t.Was.Name.String(), "error", err)
 	} else if err != nil && !errors.Is(err, storage.ErrNotFound) {
@@ -98,7 +106,7 @@ func (l *Lakehouse) purge(ctx context.Context, lease *metastore.Lease, t *tombst
 		}
 		err := t.remove(tx)
 		kept := *t
-		kept.Purging, kept.Purged, kept.Until = false, true, time.Now().Add(defaultUndropPeriod).UTC()
+		kept.Purging, kept.Purged, kept.Until = false, !spared, time.Now().Add(defaultUndropPeriod).UTC()
 		return errors.Join(err, purges.Delete(tx, t.Object.ID), kept.put(tx))
 	})
 }
@@ -124,7 +132,7 @@ func (e eraser) deleteTable(ctx context.Context, location string, waiting []*Exp
 	for file, err := range tabledata.Files(ctx, withExpired(table, waiting), e.scope) {
 		holdsRows := file.Kind == tabledata.KindData || file.Kind == tabledata.KindDeletes
 		switch {
-		case !e.scope.Contains(file.Path), file.Missing, file.Kind == tabledata.KindMetadata, holdsRows && keepRows:
+		case !e.scope.Changes(file.Path), file.Missing, file.Kind == tabledata.KindMetadata, holdsRows && keepRows:
 			continue
 		case err != nil && !errors.Is(err, spec.ErrUnprocessable):
 			return err
@@ -171,7 +179,7 @@ func (e eraser) deleteMetadata(ctx context.Context, doc document) error {
 		}
 	}
 	for _, files := range slices.Backward(logs) {
-		if err := e.deleteFiles(ctx, slices.DeleteFunc(files, func(file string) bool { return !e.scope.Contains(file) })...); err != nil {
+		if err := e.deleteFiles(ctx, slices.DeleteFunc(files, func(file string) bool { return !e.scope.Changes(file) })...); err != nil {
 			return err
 		}
 	}

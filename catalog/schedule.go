@@ -68,7 +68,7 @@ func (a *appointment) soonest() time.Time {
 
 // noteCommit makes a table due. For all but the first commit since a run, it only reads.
 func noteCommit(tx metastore.Tx, o *object) error {
-	if o.Kind != KindTable {
+	if o.Kind != KindTable || o.borrowed() {
 		return nil
 	}
 	a, err := appointmentOf(tx, o.ID)
@@ -81,7 +81,7 @@ func noteCommit(tx metastore.Tx, o *object) error {
 // notePolicy makes a table due because something around it has changed.
 func notePolicy(tx metastore.Tx, o *object) error {
 	a, err := appointmentOf(tx, o.ID)
-	if err != nil || o.Kind != KindTable {
+	if err != nil || o.Kind != KindTable || o.borrowed() {
 		return err
 	}
 	a.Called++

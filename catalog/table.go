@@ -31,6 +31,8 @@ type Table struct {
 	held auth.Privilege
 	// stagedIn is the id of a staged table's namespace.
 	stagedIn string
+	// mirror says that only an import may change the table.
+	mirror bool
 }
 
 // Change is one table's part in a commit. With AssertCreate among its requirements it creates the table.
@@ -44,13 +46,16 @@ type Change struct {
 func (p *place) table(doc document) *Table {
 	return &Table{
 		ID: p.object.ID, Name: p.name, MetadataLocation: doc.location, Metadata: doc.content.(*metadata.Table),
-		Files: p.lakehouse.roots.Scope(p.object.Claims...), Parent: p.object.parent(), Registrations: p.object.Registrations, held: p.held,
+		Files: p.lakehouse.files(p.object), Parent: p.object.parent(), Registrations: p.object.Registrations, held: p.held, mirror: p.object.mirror(),
 	}
 }
 
 // LoadTable returns a table on which the caller has a privilege, which must be Describe or higher.
 func (l *Lakehouse) LoadTable(ctx context.Context, caller Caller, name spec.Identifier, need auth.Privilege) (*Table, error) {
 	p, doc, err := l.open(ctx, caller, KindTable, name, max(need, auth.Describe))
+	if err == nil && need == auth.Write {
+		err = p.writable()
+	}
 	if err != nil {
 		return nil, err
 	}

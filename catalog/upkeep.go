@@ -17,7 +17,8 @@ import (
 type Upkeep struct {
 	*Table
 	Lakehouse *Lakehouse
-	Claims    []storage.Location
+	// Claims leave out those that are read-only.
+	Claims []storage.Location
 	// Layers are the properties that bear on the table, its own first.
 	Layers []Layer
 	// Root is the table that this one derives from, or nil.
@@ -79,12 +80,15 @@ func (c *Catalog) LoadByID(ctx context.Context, caller Caller, tableID string, n
 func (l *Lakehouse) LoadUpkeep(ctx context.Context, caller Caller, name spec.Identifier, need auth.Privilege) (*Upkeep, error) {
 	u := &Upkeep{Lakehouse: l}
 	var id string
+	var borrowed bool
 	err := l.view(ctx, func(tx metastore.Reader) error {
 		p, err := l.find(tx, caller, KindTable, name, max(need, auth.Describe))
 		if err != nil {
 			return err
 		}
-		id, u.Claims = p.object.ID, p.object.Claims
+		if id, u.Claims, borrowed = p.object.ID, p.object.ownClaims(), p.object.borrowed(); borrowed && need == auth.Manage {
+			return spec.ErrConflict.Errorf("%s was imported, and its source may still count on its files. Once nothing else writes or maintains it, an administrator can run: tarn promote %[1]s", name)
+		}
 		if u.Layers, err = p.layers(tx); err != nil {
 			return err
 		}
@@ -112,6 +116,9 @@ func (l *Lakehouse) LoadUpkeep(ctx context.Context, caller Caller, name spec.Ide
 		}
 	}
 	u.Layers = slices.Insert(u.Layers, 0, Layer{"table", u.Metadata.Properties})
+	if borrowed {
+		u.Layers = slices.Insert(u.Layers, 0, Layer{"import", spec.Properties{"tarn.maintenance.enabled": "false"}})
+	}
 	return u, nil
 }
 

@@ -60,7 +60,7 @@ func (a *Access) Credentials(ctx context.Context) (all []storage.Credential, fai
 			continue
 		}
 		// The key holds all that the credentials depend on, so a change of grants or claims needs no eviction.
-		key := fmt.Sprintf("%s %s %t %q", a.caller.ID, a.tableID, a.Write, share.Locations)
+		key := fmt.Sprintf("%s %s %t %q %q", a.caller.ID, a.tableID, a.Write, share.Locations, share.ReadOnly)
 		credentials, err := a.lakehouse.catalog.vending.get(ctx, key, share.Root.Location, func(ctx context.Context) ([]storage.Credential, error) {
 			issued, err := share.Root.Vendor.Vend(ctx, a.permit(share))
 			if err == nil && a.stagedIn == "" {

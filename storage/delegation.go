@@ -27,12 +27,17 @@ type Permit struct {
 	Locations []Location
 	// Write allows creating and deleting objects, beside reading and listing them.
 	Write bool
+	// ReadOnly are those of the locations that Write does not hold for.
+	ReadOnly []Location
+}
+
+// Writable returns the locations where the permit allows creating and deleting.
+func (p Permit) Writable() []Location {
+	return slices.DeleteFunc(slices.Clone(p.Locations), func(loc Location) bool { return !p.Write || slices.Contains(p.ReadOnly, loc) })
 }
 
 // Covers reports whether a location is one of the permit's or lies in one.
-func (p Permit) Covers(loc Location) bool {
-	return slices.ContainsFunc(p.Locations, func(l Location) bool { return l.Contains(loc) })
-}
+func (p Permit) Covers(loc Location) bool { return covers(p.Locations, loc) }
 
 // Credential is a short-lived secret with which an engine reaches a store by itself.
 type Credential struct {
@@ -74,6 +79,8 @@ type Signed struct {
 type Share struct {
 	Root      Root
 	Locations []Location
+	// ReadOnly are those of the locations that reach a guarded one.
+	ReadOnly []Location
 }
 
 // Shares groups the scope's locations by root, leaving out those that lie inside another.
@@ -89,6 +96,9 @@ func (s *Scope) Shares() (shares []Share) {
 			at, shares = len(shares), append(shares, Share{Root: root})
 		}
 		shares[at].Locations = append(shares[at].Locations, loc)
+		if slices.ContainsFunc(s.guarded, loc.Overlaps) {
+			shares[at].ReadOnly = append(shares[at].ReadOnly, loc)
+		}
 	}
 	return shares
 }

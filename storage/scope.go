@@ -46,6 +46,28 @@ func (r Roots) Scope(within ...Location) *Scope {
 type Scope struct {
 	roots  Roots
 	within []Location
+	// guarded are the locations that are only read.
+	guarded []Location
+}
+
+// Guard returns the scope with some of its locations made read-only.
+func (s *Scope) Guard(locations ...Location) *Scope {
+	if len(locations) == 0 {
+		return s
+	}
+	return &Scope{roots: s.roots, within: s.within, guarded: slices.Concat(s.guarded, locations)}
+}
+
+func (s *Scope) resolveForChange(url string) (Root, string, error) {
+	root, key, err := s.resolve(url)
+	if err == nil && len(s.guarded) > 0 && covers(s.guarded, root.Location.Join(key)) {
+		return Root{}, "", spec.ErrForbidden.Errorf("%s lies in a location that the table was imported from, which Tarn only reads", url)
+	}
+	return root, key, err
+}
+
+func covers(folders []Location, loc Location) bool {
+	return slices.ContainsFunc(folders, func(folder Location) bool { return folder.Contains(loc) })
 }
 
 func (s *Scope) resolve(url string) (Root, string, error) {
@@ -53,7 +75,7 @@ func (s *Scope) resolve(url string) (Root, string, error) {
 	if err != nil {
 		return Root{}, "", spec.ErrForbidden.Errorf("%w", err)
 	}
-	if !slices.ContainsFunc(s.within, func(l Location) bool { return l.Contains(loc) }) {
+	if !covers(s.within, loc) {
 		return Root{}, "", spec.ErrForbidden.Errorf("%s lies outside the table's own locations", url)
 	}
 	root, ok := s.roots.Find(loc)
@@ -70,9 +92,15 @@ func (s *Scope) Contains(url string) bool {
 	return err == nil
 }
 
+// Changes reports whether the scope may create or delete the object at a URL.
+func (s *Scope) Changes(url string) bool {
+	_, _, err := s.resolveForChange(url)
+	return err == nil
+}
+
 // Create starts a new object.
 func (s *Scope) Create(ctx context.Context, url string) (Writer, error) {
-	root, key, err := s.resolve(url)
+	root, key, err := s.resolveForChange(url)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +176,7 @@ func (s *Scope) List(ctx context.Context, folder string) iter.Seq2[Object, error
 
 // Delete removes an object.
 func (s *Scope) Delete(ctx context.Context, url string) error {
-	root, key, err := s.resolve(url)
+	root, key, err := s.resolveForChange(url)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,15 @@ type Trail struct {
 // NewTrail starts an entry.
 func NewTrail(start spec.AuditEntry) *Trail { return &Trail{entry: start} }
 
+// Fork starts another entry of the same request, with no objects yet. It is for a request that makes many changes.
+func (t *Trail) Fork() (fork *Trail) {
+	t.with(func() {
+		fork = NewTrail(t.entry)
+		fork.entry.Objects, fork.entry.Details = nil, maps.Clone(t.entry.Details)
+	})
+	return fork
+}
+
 func (t *Trail) with(change func()) {
 	if t != nil {
 		t.mu.Lock()

@@ -12,6 +12,7 @@ import (
 
 	"tarn/auth"
 	"tarn/catalog"
+	"tarn/catalog/internal/namefilter"
 	"tarn/catalog/internal/parallel"
 	"tarn/spec"
 )
@@ -31,7 +32,7 @@ type Run struct {
 
 	lakehouse       *catalog.Lakehouse
 	caller          catalog.Caller
-	schemas, tables filter
+	schemas, tables namefilter.Filter
 	ownerProperty   string
 	owners          func(string) *auth.Principal
 	items           []Item
@@ -61,21 +62,21 @@ func Start(ctx context.Context, lakehouse *catalog.Lakehouse, directory *auth.Di
 	caller.Principal = new(*caller.Principal)
 	caller.Trail = nil
 	r := &Run{Namespaces: []spec.InventoryNamespace{}, lakehouse: lakehouse, caller: caller, ownerProperty: cmp.Or(options.OwnershipProperty, "owner")}
-	databases, err := newFilter("database_filter", options.DatabaseFilter)
+	databases, err := namefilter.New("database_filter", options.DatabaseFilter)
 	if err != nil {
 		return nil, err
 	}
-	if r.schemas, err = newFilter("schema_filter", options.SchemaFilter); err != nil {
+	if r.schemas, err = namefilter.New("schema_filter", options.SchemaFilter); err != nil {
 		return nil, err
 	}
-	if r.tables, err = newFilter("table_filter", options.TableFilter); err != nil {
+	if r.tables, err = namefilter.New("table_filter", options.TableFilter); err != nil {
 		return nil, err
 	}
 	if r.owners, err = directory.Owners(ctx); err != nil {
 		return nil, err
 	}
 	held, err := lakehouse.Held(ctx, caller)
-	if r.Whole = held >= auth.List; err != nil || !databases.passes(lakehouse.Name) {
+	if r.Whole = held >= auth.List; err != nil || !databases.Passes(lakehouse.Name) {
 		return r, err
 	}
 	return r, r.walk(ctx, nil)
@@ -86,7 +87,7 @@ func (r *Run) walk(ctx context.Context, parent spec.Namespace) error {
 	names, _, err := r.lakehouse.List(ctx, r.caller, catalog.KindNamespace, parent, catalog.Page{})
 	for i := 0; i < len(names) && err == nil; i++ {
 		namespace := append(slices.Clip(parent), names[i])
-		if r.schemas.passes(namespace.String()) {
+		if r.schemas.Passes(namespace.String()) {
 			err = r.add(ctx, namespace)
 		}
 		if err == nil {
@@ -116,7 +117,7 @@ func (r *Run) add(ctx context.Context, namespace spec.Namespace) error {
 			return err
 		}
 		for _, name := range names {
-			if r.tables.passes(name) {
+			if r.tables.Passes(name) {
 				items = append(items, Item{Namespace: len(r.Namespaces), Name: spec.Identifier{Namespace: namespace, Name: name}, kind: kind})
 			}
 		}

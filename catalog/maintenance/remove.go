@@ -32,7 +32,7 @@ const (
 
 // deleteFiles deletes those of the files that lie in the table's own locations, or in a dry run counts them.
 func (r *run) deleteFiles(ctx context.Context, files []storage.Object, counts *spec.Removal) error {
-	files = slices.DeleteFunc(files, func(f storage.Object) bool { return !r.table.Files.Contains(f.Key) })
+	files = slices.DeleteFunc(files, func(f storage.Object) bool { return !r.table.Files.Changes(f.Key) })
 	slices.SortFunc(files, func(a, b storage.Object) int { return cmp.Compare(a.Key, b.Key) })
 	for some := range slices.Chunk(files, deleteBatch) {
 		if !r.report.DryRun {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -34,9 +35,6 @@ func (s *Store) Vend(ctx context.Context, permit storage.Permit) ([]storage.Cred
 	values := sas.DatalakeSignatureValues{
 		FileSystemName: s.address.container, Protocol: sas.ProtocolHTTPS,
 		ExpiryTime: time.Now().UTC().Add(s.credentialLifetime).Truncate(time.Second),
-		Permissions: (&sas.DirectoryPermissions{
-			Read: true, List: true, Add: permit.Write, Create: permit.Write, Write: permit.Write, Delete: permit.Write,
-		}).String(),
 	}
 	if emulator := s.address.emulator; emulator != nil && emulator.Scheme == "http" {
 		values.Protocol = sas.ProtocolHTTPSandHTTP
@@ -47,7 +45,9 @@ func (s *Store) Vend(ctx context.Context, permit storage.Permit) ([]storage.Cred
 		if loc.Path == "" || trimmedSegment.MatchString(loc.Path) {
 			return nil, fmt.Errorf("%w: a folder's name in the location %s is empty, or ends with a dot or a space", storage.ErrCannotVend, loc)
 		}
+		write := slices.Contains(permit.Writable(), loc)
 		values.DirectoryPath = loc.Path
+		values.Permissions = (&sas.DirectoryPermissions{Read: true, List: true, Add: write, Create: write, Write: write, Delete: write}).String()
 		token, err := s.sign(ctx, values)
 		if err != nil {
 			return nil, err

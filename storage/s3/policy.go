@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -37,25 +38,32 @@ func like(key string, patterns ...string) map[string]map[string][]string {
 // "t1" would list t10.
 func (s *Store) sessionPolicy(permit storage.Permit) (string, error) {
 	bucket := "arn:" + s.partition() + ":s3:::" + s.root.Authority
-	var objects, prefixes []string
+	var written, onlyRead, prefixes []string
+	writable := permit.Writable()
 	for _, loc := range permit.Locations {
 		if found := pattern.FindString(loc.Authority + "/" + loc.Path); found != "" {
 			return "", fmt.Errorf("%w: the location %s holds %q, which a policy would read as a pattern; ask for remote signing", storage.ErrCannotVend, loc, found)
 		}
-		objects, prefixes = append(objects, bucket+"/"+loc.Path+"/*"), append(prefixes, loc.Path+"/*")
+		objects := []string{bucket + "/" + loc.Path + "/*"}
 		if metadataFile.MatchString(loc.Path) {
 			objects = append(objects, bucket+"/"+loc.Path)
 		}
+		if prefixes = append(prefixes, loc.Path+"/*"); slices.Contains(writable, loc) {
+			written = append(written, objects...)
+		} else {
+			onlyRead = append(onlyRead, objects...)
+		}
 	}
-	onObjects, onKeys := []string{"s3:GetObject"}, []string{"kms:Decrypt"}
-	if permit.Write {
-		onObjects = append(onObjects, "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload", "s3:ListMultipartUploadParts")
-		onKeys = append(onKeys, "kms:GenerateDataKey")
+	var statements []statement
+	onKeys := []string{"kms:Decrypt"}
+	if len(written) > 0 {
+		actions := []string{"s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload", "s3:ListMultipartUploadParts"}
+		statements, onKeys = append(statements, statement{"Allow", actions, written, nil}), append(onKeys, "kms:GenerateDataKey")
 	}
-	statements := []statement{
-		{"Allow", onObjects, objects, nil},
-		{"Allow", []string{"s3:ListBucket"}, []string{bucket}, like("s3:prefix", prefixes...)},
+	if len(onlyRead) > 0 {
+		statements = append(statements, statement{"Allow", []string{"s3:GetObject"}, onlyRead, nil})
 	}
+	statements = append(statements, statement{"Allow", []string{"s3:ListBucket"}, []string{bucket}, like("s3:prefix", prefixes...)})
 	if s.amazon() {
 		// The role says which keys. Older files, or the bucket's default, may use another than today's setting.
 		statements = append(statements, statement{"Allow", onKeys, []string{"*"}, like("kms:ViaService", "s3.*")})

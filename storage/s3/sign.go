@@ -54,6 +54,9 @@ func (s *Store) Sign(ctx context.Context, permit storage.Permit, req spec.SignRe
 	if c.write && !permit.Write {
 		return nil, spec.ErrForbidden.Errorf("%s takes the privilege write on the table, which principal %s lacks", c.name, permit.Holder)
 	}
+	if c.write {
+		permit.Locations = permit.Writable()
+	}
 	header, err := headersToSign(req.Headers)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-package inventory
+// Package namefilter selects names by the patterns of a Nilus metadata pipeline.
+package namefilter
 
 import (
 	"regexp"
@@ -7,10 +8,11 @@ import (
 	"tarn/spec"
 )
 
-// filter matches as DataOS's scanner does: in any case, and anchored at the start only.
-type filter struct{ includes, excludes []*regexp.Regexp }
+// Filter matches as DataOS's scanner does: in any case, and anchored at the start only.
+type Filter struct{ includes, excludes []*regexp.Regexp }
 
-func newFilter(option string, patterns spec.NameFilter) (f filter, err error) {
+// New compiles the patterns. Option names them in an error.
+func New(option string, patterns spec.NameFilter) (f Filter, err error) {
 	if f.includes, err = compile(option, patterns.Includes); err == nil {
 		f.excludes, err = compile(option, patterns.Excludes)
 	}
@@ -28,7 +30,8 @@ func compile(option string, patterns []string) ([]*regexp.Regexp, error) {
 	return compiled, nil
 }
 
-func (f filter) passes(name string) bool {
+// Passes reports whether a name matches an include, if there is one, and no exclude.
+func (f Filter) Passes(name string) bool {
 	matches := func(pattern *regexp.Regexp) bool {
 		at := pattern.FindStringIndex(name)
 		return at != nil && at[0] == 0
