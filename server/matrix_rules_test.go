@@ -85,6 +85,7 @@ var matrixRules = map[string]matrixRule{
 
 	"POST" + onAdmin + "/maintenance/pause":  {need: needAdmin},
 	"POST" + onAdmin + "/maintenance/resume": {need: needAdmin},
+	"GET" + onAdmin + "/lakehouses":          {need: needKey},
 	"GET" + onLakehouse + "/properties":      {need: needDescribe},
 	"POST" + onLakehouse + "/properties":     {need: needManage, body: `{"updates":{"tarn.maintenance.min-input-files":"6"}}`},
 	"GET" + onLakehouse + "/maintenance":     {need: needKey},

@@ -94,6 +94,7 @@ func routes() []route {
 
 		{method: post, path: adminPath + "/maintenance/pause", action: "pause-maintenance", handle: pauseMaintenance},
 		{method: post, path: adminPath + "/maintenance/resume", action: "resume-maintenance", handle: resumeMaintenance},
+		{method: get, path: adminPath + "/lakehouses", action: "list-lakehouses", handle: listLakehouses},
 		{method: get, path: lakehouseAdminPath + "/properties", action: "get-lakehouse-properties", handle: getLakehouseProperties},
 		{method: post, path: lakehouseAdminPath + "/properties", action: "update-lakehouse-properties", handle: updateLakehouseProperties},
 		{method: get, path: lakehouseAdminPath + "/maintenance", action: "list-maintained-tables", handle: listMaintained},

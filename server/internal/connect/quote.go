@@ -1,0 +1,52 @@
+package connect
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+)
+
+var plainWord = regexp.MustCompile(`^[\w/.:@-]+$`)
+
+// ShellWord quotes text, if it must, as one word of a POSIX shell.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Segment encodes a name for a route's path. The server reads a bare plus as a space.
+func Segment(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
+
+// property escapes a value for Java's Properties, in ASCII, which reads the same in every encoding.
+func property(value string) string {
+	var out strings.Builder
+	for _, unit := range utf16.Encode([]rune(value)) {
+		if unit == '\\' {
+			out.WriteString(`\\`)
+		} else if unit <= ' ' || unit > '~' {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		} else {
+			out.WriteRune(rune(unit))
+		}
+	}
+	return out.String()
+}
+
+func literal(text string) string { return enclose("'", text) }
+
+func enclose(quote, text string) string {
+	return quote + strings.ReplaceAll(text, quote, quote+quote) + quote
+}
+
+// firstRows is the query for a table of the catalog tarn. Every name is quoted, since any may be a keyword.
+func firstRows(quote string, names ...string) string {
+	query := "SELECT * FROM tarn"
+	for _, name := range names {
+		query += "." + enclose(quote, name)
+	}
+	return query + " LIMIT 10;\n"
+}

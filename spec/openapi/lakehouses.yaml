@@ -1,0 +1,32 @@
+paths:
+  /admin/v1/lakehouses:
+    get:
+      operationId: list-lakehouses
+      summary: List the lakehouses
+      responses:
+        200:
+          description: All of them, the default first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lakehouses, server-version]
+                properties:
+                  server-version: {type: string}
+                  lakehouses:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, aliases, held, storage]
+                      properties:
+                        name: {type: string}
+                        aliases: {$ref: "#/components/schemas/Strings"}
+                        held: {description: The caller's privilege on the whole lakehouse., enum: [none, list, describe, read, write, manage]}
+                        storage:
+                          description: Null for a caller that can see nothing in the lakehouse.
+                          type: [object, "null"]
+                          required: [location]
+                          properties:
+                            location: {type: string}
+                            region: {type: string}
+                            endpoint: {type: string}
