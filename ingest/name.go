@@ -13,8 +13,13 @@ import (
 )
 
 // SplitName reads schema.table. The dots before the last one separate nested namespaces.
+// A name with Iceberg's separator of levels in it splits only there, so its parts may hold dots.
 func SplitName(name string) (spec.Namespace, string, error) {
-	parts := strings.Split(name, ".")
+	separator := "\x1f"
+	if !strings.Contains(name, separator) {
+		separator = "."
+	}
+	parts := strings.Split(name, separator)
 	last := len(parts) - 1
 	if last == 0 || slices.Contains(parts, "") {
 		return nil, "", spec.ErrBadRequest.Errorf("%.255q must have the form schema.table, such as retail.orders", name)
