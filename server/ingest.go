@@ -27,7 +27,7 @@ func (s *Server) openIngest() error {
 		return err
 	}
 	limits := s.settings.Ingest
-	s.ingest = ingest.New(ingest.Config{Catalog: s.catalog, SpoolDir: s.spoolDir(), Limits: ingest.Limits{
+	s.ingest = ingest.New(ingest.Config{Catalog: s.catalog, SpoolDir: s.spoolDir(), Observe: s.metrics.work.observeLoad, Limits: ingest.Limits{
 		Limits:     decode.Limits{BodyBytes: int64(limits.Body), RecordBytes: int(limits.Record), Nesting: limits.Nesting, Columns: limits.Columns},
 		Partitions: limits.Partitions, Requests: limits.Requests, Reads: limits.Reads,
 	}})

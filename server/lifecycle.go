@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net/http"
@@ -17,6 +18,9 @@ func (s *Server) serve(rt route, c echo.Context) {
 	r := &request{Context: c, server: s, route: rt, id: strings.ToLower(rand.Text()[:16])}
 	c.Response().Header().Set(echo.HeaderXRequestID, r.id)
 	c.Response().Header().Set(echo.HeaderXContentTypeOptions, "nosniff")
+	s.metrics.underWay.Inc()
+	defer s.metrics.underWay.Dec()
+	span := r.beginSpan()
 	r.beginTrail()
 	err := r.run()
 	cutOff := err != nil && c.Response().Committed
@@ -24,8 +28,12 @@ func (s *Server) serve(rt route, c echo.Context) {
 		r.fail(err)
 	}
 	r.endTrail(err)
-	s.metrics.observe(rt, c.Response().Status, time.Since(start))
+	took := time.Since(start)
+	s.metrics.observe(rt, c.Response().Status, took)
+	r.logAccess(start.Add(took), took, span, cmp.Or(err, r.refusal))
+	r.endSpan(span, err)
 	if cutOff {
+		s.metrics.cutOff.Inc()
 		// The status has gone out. Only a broken connection can say that the body is not whole.
 		panic(http.ErrAbortHandler)
 	}

@@ -70,9 +70,18 @@ var healthGauges = []struct {
 	{"checked_timestamp_seconds", "When maintenance took these figures.", func(t spec.MaintainedTable) int64 { return t.Health.CheckedAt.Unix() }},
 }
 
-// tableMetrics gathers the health of maintained tables, in the lakehouses that the caller may describe.
+// tableMetrics gathers what the metastore says of maintenance: whether it is paused, and the health
+// of maintained tables, in the lakehouses that the caller may describe.
 func (r *request) tableMetrics() (*prometheus.Registry, error) {
 	registry, limit := prometheus.NewRegistry(), r.server.settings.Maintenance.TableMetrics
+	pause, err := r.server.catalog.MaintenancePause(r.ctx())
+	if err != nil {
+		return nil, err
+	}
+	paused := promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "tarn_maintenance_paused", Help: "1 while maintenance is paused."})
+	if pause != nil {
+		paused.Set(1)
+	}
 	gauges := make([]*prometheus.GaugeVec, len(healthGauges))
 	for i, g := range healthGauges {
 		gauges[i] = promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "tarn_table_" + g.name, Help: g.help}, []string{"lakehouse", "namespace", "table"})

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -8,12 +9,19 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"tarn/server/internal/telemetry"
+	"tarn/server/internal/version"
 )
 
 // metrics have no label that a client chooses or that names a table: any principal may read them.
 type metrics struct {
 	registry    *prometheus.Registry
 	maintenance maintenanceMetrics
+	work        workMetrics
+	stores      *telemetry.Stores
+	underWay    prometheus.Gauge
+	cutOff      prometheus.Counter
 	requests    *prometheus.HistogramVec
 	reports     *prometheus.CounterVec
 	reported    *prometheus.CounterVec
@@ -23,8 +31,15 @@ func newMetrics() *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "tarn_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.String()},
+	}).Set(1)
 	return &metrics{
-		registry: registry, maintenance: newMaintenanceMetrics(with),
+		registry: registry, maintenance: newMaintenanceMetrics(with), work: newWorkMetrics(with), stores: telemetry.NewStores(with),
+		underWay: with.NewGauge(prometheus.GaugeOpts{Name: "tarn_requests_in_flight", Help: "Requests under way."}),
+		cutOff: with.NewCounter(prometheus.CounterOpts{
+			Name: "tarn_replies_cut_off_total", Help: "Replies that broke off after their status was sent.",
+		}),
 		requests: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tarn_request_seconds", Help: "Time to answer a request.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 		}, []string{"method", "route", "status"}),
@@ -37,8 +52,9 @@ func newMetrics() *metrics {
 	}
 }
 
+// observe takes its labels from the route, never from the request.
 func (m *metrics) observe(rt route, status int, took time.Duration) {
-	m.requests.WithLabelValues(rt.method, rt.path, strconv.Itoa(status)).Observe(took.Seconds())
+	m.requests.WithLabelValues(cmp.Or(rt.method, "other"), cmp.Or(rt.path, "other"), strconv.Itoa(status)).Observe(took.Seconds())
 }
 
 func serveMetrics(r *request) error {

@@ -22,6 +22,8 @@ import (
 	"tarn/catalog/cache"
 	"tarn/catalog/maintenance"
 	"tarn/ingest"
+	"tarn/server/internal/telemetry"
+	"tarn/server/internal/version"
 	"tarn/server/settings"
 	"tarn/storage"
 	"tarn/storage/metastore"
@@ -31,7 +33,9 @@ import (
 type Server struct {
 	settings    *settings.Settings
 	log         *slog.Logger
-	metrics     *metrics
+	metrics     *metrics // nil in the commands that do not serve
+	traces      *telemetry.Traces
+	sampler     sampler
 	metastore   metastore.Store
 	throttle    *throttle
 	replies     *readyReplies
@@ -75,6 +79,9 @@ func (s *Server) openMetastore(ctx context.Context) (err error) {
 	for _, wrapper := range s.wrappers {
 		s.metastore = wrapper.Metastore(s.metastore)
 	}
+	if s.metrics != nil {
+		s.metastore = s.metrics.stores.Metastore(s.metastore)
+	}
 	return metastore.CheckInService(ctx, s.metastore)
 }
 
@@ -83,6 +90,9 @@ func (s *Server) open(ctx context.Context) (err error) {
 		if s.tls, err = tlsConfig(s.settings.TLSCert, s.settings.TLSKey, s.log); err != nil {
 			return err
 		}
+	}
+	if err := s.openTraces(ctx); err != nil {
+		return err
 	}
 	if err := s.openMetastore(ctx); err != nil {
 		return err
@@ -101,6 +111,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 	if s.catalog, err = catalog.Open(ctx, s.metastore, config); err != nil {
 		return err
 	}
+	s.metrics.registry.MustRegister(cacheMetrics{s})
 	if err := s.warnOfMismatch(ctx, firstStart, config.Lakehouses); err != nil {
 		return err
 	}
@@ -144,6 +155,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout: 6 * time.Minute,
 		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
+	s.log.Info("serving", "address", listener.Addr().String(), "version", version.String())
 	ctx, stop := context.WithCancel(ctx)
 	var work sync.WaitGroup
 	work.Go(func() { s.catalog.Run(ctx) })
@@ -153,6 +165,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	work.Go(func() { s.directory.Run(ctx) })
 	work.Go(func() {
 		<-ctx.Done()
+		s.log.Info("stopping")
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.settings.DrainTimeout)
 		defer cancel()
 		if err := web.Shutdown(drain); err != nil {

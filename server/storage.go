@@ -22,6 +22,9 @@ var lakehouseTypes = map[string]string{"S3": storage.SchemeS3, "ABFSS": storage.
 
 func (s *Server) openStorage(ctx context.Context) (config catalog.Config, err error) {
 	config = catalog.Config{CacheBytes: int(s.settings.MetadataCache), Log: s.log, Audit: s.audit}
+	if s.metrics != nil {
+		config.ObserveCommit = s.metrics.work.observeCommit
+	}
 	if config.DataDir, err = storage.ParseLocation(s.settings.DataDir); err != nil {
 		return config, fmt.Errorf("data-dir: %w", err)
 	}
@@ -118,6 +121,9 @@ func (s *Server) openRoot(ctx context.Context, loc storage.Location, l settings.
 	}
 	for _, wrapper := range s.wrappers {
 		root.Store = wrapper.Storage(root.Store)
+	}
+	if s.metrics != nil {
+		root.Store = s.metrics.stores.Storage(root.Store, loc.Scheme)
 	}
 	return root, nil
 }

@@ -1,7 +1,10 @@
 package settings
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"reflect"
@@ -19,14 +22,14 @@ func (s *Settings) readFile(getenv func(string) string) error {
 	if err != nil {
 		return err
 	}
-	var file yaml.Node
-	if err := yaml.Unmarshal(data, &file); err != nil || len(file.Content) == 0 {
+	file, err := onlyDocument(data)
+	if err != nil || file == nil {
 		return err
 	}
-	if err := expand(&file, getenv); err != nil {
+	if err := expand(file, getenv); err != nil {
 		return err
 	}
-	return eachKey(file.Content[0], func(key, value *yaml.Node) error {
+	return eachKey(file, func(key, value *yaml.Node) error {
 		switch key.Value {
 		case "lakehouses":
 			return readList(value, &s.Lakehouses)
@@ -35,7 +38,7 @@ func (s *Settings) readFile(getenv func(string) string) error {
 		}
 		flag := s.flags.Lookup(key.Value)
 		if flag == nil || slices.Contains([]string{"config", "help"}, flag.Name) {
-			return fmt.Errorf("line %d: there is no setting %q; tarn serve --help lists them", key.Line, key.Value)
+			return fmt.Errorf("line %d: there is no setting %q; %s", key.Line, key.Value, s.advice(key.Value))
 		}
 		values, err := texts(key, value, repeatable(flag))
 		if err != nil || flag.Changed {
@@ -46,6 +49,39 @@ func (s *Settings) readFile(getenv func(string) string) error {
 		}
 		return nil
 	})
+}
+
+// onlyDocument returns the file's content, or nil if it has none. The keys of a second document would go unread.
+func onlyDocument(data []byte) (content *yaml.Node, err error) {
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return content, nil
+		case err != nil:
+			return nil, err
+		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
+		case content != nil:
+			return nil, fmt.Errorf("line %d: a second document starts here; remove the line --- before it", document.Content[0].Line)
+		default:
+			content = document.Content[0]
+		}
+	}
+}
+
+// advice says where an unknown key at the top of the file belongs.
+func (s *Settings) advice(key string) string {
+	key = strings.TrimPrefix(strings.ToLower(strings.ReplaceAll(key, "_", "-")), "tarn-")
+	_, ofLakehouse := fields(&Lakehouse{})[key]
+	switch {
+	case key == "admin-key":
+		return "the key comes only from the variable TARN_ADMIN_KEY"
+	case ofLakehouse:
+		return "write " + key + " in an item of lakehouses"
+	case key != "config" && key != "help" && s.flags.Lookup(key) != nil:
+		return "write " + key
+	}
+	return "tarn serve --help lists them"
 }
 
 var reference = regexp.MustCompile(`\$\{(\w+)\}`)

@@ -32,6 +32,8 @@ type Settings struct {
 	Logs           Logs
 	Security
 
+	// Traces says whether OpenTelemetry's variables ask for them.
+	Traces bool
 	// Lakehouses always holds the default one, first.
 	Lakehouses []Lakehouse
 	// Depot holds the storage variables of the environment, which also open AllowLocations.
@@ -63,7 +65,7 @@ func Define(flags *pflag.FlagSet) *Settings {
 }
 
 // Resolve fills in, from the environment and the config file, what no flag has set.
-func (s *Settings) Resolve(getenv func(string) string) error {
+func (s *Settings) Resolve(getenv func(string) string) (err error) {
 	if err := s.readEnvironment(getenv); err != nil {
 		return err
 	}
@@ -74,6 +76,9 @@ func (s *Settings) Resolve(getenv func(string) string) error {
 	}
 	if s.BasePath = strings.Trim(s.BasePath, "/"); s.BasePath != "" {
 		s.BasePath = "/" + s.BasePath
+	}
+	if s.Traces, err = wantsTraces(getenv); err != nil {
+		return err
 	}
 	s.AdminKey = getenv("TARN_ADMIN_KEY")
 	s.Depot = depot(getenv)

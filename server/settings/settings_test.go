@@ -62,6 +62,13 @@ func TestAFaultInTheFileNamesItsLineAndNoValue(t *testing.T) {
 		"lakehouses: hunter2":                          "line 1: expected a list",
 		"data-dir: a\nmax-request: plenty":             "line 2: ",
 		"listen: a\n\taws-secret-access-key: hunter2 ": "line 2",
+		"issuers:\n- name: a\n  jwks: hunter2":         `line 3: there is no key "jwks"`,
+		"listen: a\n---\nlisen: hunter2":               "line 3: a second document",
+		"DATA_DIR: hunter2":                            `line 1: there is no setting "DATA_DIR"; write data-dir`,
+		"aws-secret-access-key: hunter2":               "in an item of lakehouses",
+		"admin-key: hunter2":                           "TARN_ADMIN_KEY",
+		"listen:\n  host: hunter2":                     "line 2: listen needs a plain value",
+		"\nlog-format: xml":                            "line 2: invalid argument \"xml\" for \"--log-format\" flag: it must be one of text, json",
 		"tls-cert: hunter2":                            "both tls-cert and tls-key",
 	} {
 		_, err := resolve(t, file, nil)
@@ -74,5 +81,41 @@ func TestAFaultInTheEnvironmentNamesItsVariable(t *testing.T) {
 	for name, value := range map[string]string{"TARN_ADMIN_KEY": "short", "TARN_TOKEN_LIFETIME": "soon", "TARN_MAX_BODY_SIZE": "-1"} {
 		_, err := resolve(t, "", map[string]string{name: value})
 		require.ErrorContains(t, err, name)
+	}
+}
+
+func TestAFileMayHoldNoSetting(t *testing.T) {
+	for _, file := range []string{"", "# listen: a\n", "---\n# listen: a\n---\n"} {
+		s, err := resolve(t, file, nil)
+		require.NoError(t, err)
+		assert.Equal(t, DefaultListen, s.Listen)
+	}
+}
+
+func TestTracesAreOnOnlyWithACollector(t *testing.T) {
+	const endpoint, url = "OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318"
+	for _, c := range []struct {
+		env   map[string]string
+		on    bool
+		fault string
+	}{
+		{env: map[string]string{"OTEL_SERVICE_NAME": "a", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}},
+		{env: map[string]string{endpoint: url}, on: true},
+		{env: map[string]string{"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, on: true},
+		{env: map[string]string{endpoint: url, "OTEL_SDK_DISABLED": "TRUE"}},
+		{env: map[string]string{endpoint: "hunter2", "OTEL_TRACES_EXPORTER": "none"}},
+		{env: map[string]string{endpoint: "hunter2:4318"}, fault: endpoint},
+		{env: map[string]string{"OTEL_TRACES_EXPORTER": "otlp"}, fault: endpoint},
+		{env: map[string]string{"OTEL_TRACES_EXPORTER": "zipkin"}, fault: "otlp or none"},
+		{env: map[string]string{endpoint: url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, fault: "OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf"},
+	} {
+		s, err := resolve(t, "", c.env)
+		if c.fault != "" {
+			require.ErrorContains(t, err, c.fault)
+			assert.NotContains(t, err.Error(), "hunter2")
+			continue
+		}
+		require.NoError(t, err)
+		assert.Equal(t, c.on, s.Traces, c.env)
 	}
 }

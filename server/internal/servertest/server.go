@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -39,6 +40,8 @@ type Server struct {
 	DataDir string
 	// Wrappers take effect at the next Resume.
 	Wrappers []server.Wrapper
+	// Log, if set, gets the log as the flags shape it, from the next Resume. Otherwise the test's output gets the warnings.
+	Log io.Writer
 
 	flags []string
 	env   map[string]string
@@ -80,7 +83,11 @@ func (s *Server) Resume() {
 	s.URL = "http://" + listener.Addr().String()
 
 	ctx, cancel := context.WithCancel(context.Background())
-	tarn, err := server.Open(ctx, config, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})), s.Wrappers...)
+	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if s.Log != nil {
+		log = config.Logs.Logger(s.Log)
+	}
+	tarn, err := server.Open(ctx, config, log, s.Wrappers...)
 	served := make(chan error, 1)
 	s.stop = func() {
 		cancel()

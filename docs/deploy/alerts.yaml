@@ -1,0 +1,39 @@
+# Prometheus rules for a scrape job called tarn. docs/operations.md says what to do about each.
+groups:
+  - name: tarn
+    rules:
+      - alert: TarnDown
+        expr: up{job="tarn"} == 0
+        for: 2m
+        labels: {severity: critical}
+      - alert: TarnServerErrors
+        expr: >-
+          sum(rate(tarn_request_seconds_count{status=~"5.."}[5m]))
+          / sum(rate(tarn_request_seconds_count{route!~"/healthz|/readyz|/metrics"}[5m])) > 0.01
+        for: 10m
+        labels: {severity: critical}
+      - alert: TarnOutcomeUnknown
+        expr: increase(tarn_commit_seconds_count{outcome="unknown"}[15m]) > 0
+        labels: {severity: warning}
+      - alert: TarnStorageFailing
+        expr: >-
+          sum by (store) (
+            rate(tarn_storage_call_seconds_count{outcome="failed"}[5m])
+            or rate(tarn_storage_call_seconds_count{outcome="denied",operation!="delete"}[5m])
+          ) > 0
+        for: 10m
+        labels: {severity: critical}
+      - alert: TarnMetastoreSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(tarn_metastore_transaction_seconds_bucket{operation="update"}[5m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+      - alert: TarnRowsRejected
+        expr: increase(tarn_ingest_rows_total{result="rejected"}[1h]) > 0
+        labels: {severity: info}
+      - alert: TarnMaintenanceFailing
+        expr: sum(increase(tarn_maintenance_run_seconds_count{outcome="failed"}[1h])) > 2
+        labels: {severity: warning}
+      - alert: TarnMaintenancePaused
+        expr: max(tarn_maintenance_paused) == 1
+        for: 6h
+        labels: {severity: warning}

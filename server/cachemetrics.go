@@ -1,0 +1,36 @@
+package server
+
+import (
+	"maps"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"tarn/catalog/tabledata"
+)
+
+var (
+	cacheLookups = prometheus.NewDesc("tarn_cache_lookups_total", "Lookups in a cache.", []string{"cache", "result"}, nil)
+	cacheBytes   = prometheus.NewDesc("tarn_cache_bytes", "About how much memory a cache holds.", []string{"cache"}, nil)
+	cacheBudget  = prometheus.NewDesc("tarn_cache_budget_bytes", "How much memory a cache may hold.", []string{"cache"}, nil)
+)
+
+// cacheMetrics reads the caches' own counts when it is scraped, so a lookup pays nothing for them.
+type cacheMetrics struct{ server *Server }
+
+func (cacheMetrics) Describe(out chan<- *prometheus.Desc) {
+	out <- cacheLookups
+	out <- cacheBytes
+	out <- cacheBudget
+}
+
+func (m cacheMetrics) Collect(out chan<- prometheus.Metric) {
+	caches := m.server.catalog.CacheStats()
+	maps.Copy(caches, tabledata.CacheStats())
+	caches["replies"] = m.server.replies.Stats()
+	for name, stats := range caches {
+		out <- prometheus.MustNewConstMetric(cacheLookups, prometheus.CounterValue, float64(stats.Hits), name, "hit")
+		out <- prometheus.MustNewConstMetric(cacheLookups, prometheus.CounterValue, float64(stats.Misses), name, "miss")
+		out <- prometheus.MustNewConstMetric(cacheBytes, prometheus.GaugeValue, float64(stats.Bytes), name)
+		out <- prometheus.MustNewConstMetric(cacheBudget, prometheus.GaugeValue, float64(stats.Budget), name)
+	}
+}
