@@ -3,13 +3,16 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -ldflags='-s -w' -o out/tarn . && mkdir out/data
+ARG VERSION
+RUN CGO_ENABLED=0 go build -ldflags="-s -w -X tarn/server/internal/version.release=$VERSION" -o out/tarn . && mkdir out/empty
 
-# The base holds CA certificates, time zones, /tmp and the user 65532, and no shell.
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=build /usr/share/zoneinfo /usr/share/zoneinfo
 COPY --from=build /src/out/tarn /usr/local/bin/tarn
-# A new volume takes this folder's owner.
-COPY --from=build --chown=65532:65532 /src/out/data /data
+# A new volume takes its folder's owner.
+COPY --from=build --chown=65532:65532 /src/out/empty /data
+COPY --from=build --chown=65532:65532 /src/out/empty /tmp
 USER 65532:65532
 ENV TARN_DATA_DIR=/data TARN_LISTEN=0.0.0.0:8181
 VOLUME /data
