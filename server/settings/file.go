@@ -32,7 +32,7 @@ func (s *Settings) readFile(getenv func(string) string) error {
 	return eachKey(file, func(key, value *yaml.Node) error {
 		switch key.Value {
 		case "lakehouses":
-			return readList(value, &s.Lakehouses)
+			return s.readLakehouses(value)
 		case "issuers":
 			return readList(value, &s.Issuers)
 		}
@@ -82,6 +82,21 @@ func (s *Settings) advice(key string) string {
 		return "write " + key
 	}
 	return "tarn serve --help lists them"
+}
+
+func (s *Settings) readLakehouses(list *yaml.Node) error {
+	if err := readList(list, &s.Lakehouses); err != nil {
+		return err
+	}
+	for i, l := range s.Lakehouses {
+		switch line := list.Content[i].Line; {
+		case l.Name == "":
+			return fmt.Errorf("line %d: the lakehouse needs a name; the one that requests reach if they name none is default", line)
+		case slices.ContainsFunc(s.Lakehouses[:i], func(earlier Lakehouse) bool { return earlier.Name == l.Name }):
+			return fmt.Errorf("line %d: an earlier lakehouse has the same name", line)
+		}
+	}
+	return nil
 }
 
 var reference = regexp.MustCompile(`\$\{(\w+)\}`)

@@ -66,6 +66,8 @@ func TestAFaultInTheFileNamesItsLineAndNoValue(t *testing.T) {
 		"listen: a\n---\nlisen: hunter2":               "line 3: a second document",
 		"DATA_DIR: hunter2":                            `line 1: there is no setting "DATA_DIR"; write data-dir`,
 		"aws-secret-access-key: hunter2":               "in an item of lakehouses",
+		"lakehouses:\n- name: a\n- type: S3":           "line 3: the lakehouse needs a name",
+		"lakehouses:\n- name: a\n- name: a":            "line 3: an earlier lakehouse has the same name",
 		"admin-key: hunter2":                           "TARN_ADMIN_KEY",
 		"listen:\n  host: hunter2":                     "line 2: listen needs a plain value",
 		"\nlog-format: xml":                            "line 2: invalid argument \"xml\" for \"--log-format\" flag: it must be one of text, json",
