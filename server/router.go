@@ -15,9 +15,17 @@ import (
 var echoSyntax = strings.NewReplacer("{", ":", "}", "")
 
 func (s *Server) handler() http.Handler {
+	compressed, _ := gzhttp.NewWrapper( // The options are constant, and valid.
+		gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false),
+		gzhttp.ContentTypes([]string{echo.MIMEApplicationJSON, mimeJSONLines, "text/csv", echo.MIMETextHTML, "text/css", "text/javascript"}),
+	)
+	return compressed(s.withConsole(s.router(routes())))
+}
+
+func (s *Server) router(routes []route) http.Handler {
 	e := echo.New()
 	e.HTTPErrorHandler, e.IPExtractor = s.noRoute, clientAddress(s.settings.TrustedProxies)
-	for _, rt := range routes() {
+	for _, rt := range routes {
 		serve := func(c echo.Context) error {
 			s.serve(rt, c)
 			return nil
@@ -27,15 +35,11 @@ func (s *Server) handler() http.Handler {
 			e.Add(rt.method, s.settings.BasePath+"/v1"+echoSyntax.Replace(rest), serve)
 		}
 	}
-	compressed, _ := gzhttp.NewWrapper( // The options are constant, and valid.
-		gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false),
-		gzhttp.ContentTypes([]string{echo.MIMEApplicationJSON, mimeJSONLines, "text/csv"}),
-	)
-	return compressed(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Names may hold "/" and "%". Route on the path as it was sent, and decode each part once.
 		r.URL.RawPath = rawPath(r)
 		e.ServeHTTP(w, r)
-	}))
+	})
 }
 
 func rawPath(r *http.Request) string {

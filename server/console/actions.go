@@ -1,0 +1,203 @@
+package console
+
+import (
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"tarn/spec"
+)
+
+// outcome is what the script does after a form: it shows the error or the secret, or else goes
+// to the location, by default the same page, and shows the notice there.
+type outcome struct {
+	Error    string `json:"error,omitempty"`
+	Secret   string `json:"secret,omitempty"`
+	Location string `json:"location,omitempty"`
+	Notice   string `json:"notice,omitempty"`
+}
+
+// actions each make one call to the API, about the place in their address.
+var actions = map[string]func(*visit, url.Values) (outcome, error){
+	"create-namespace": createNamespace,
+	"set-property":     setProperty,
+	"rename":           rename,
+	"drop":             drop,
+	"undrop":           undrop,
+	"roll-back":        rollBack,
+	"create-ref":       createRef,
+	"drop-ref":         dropRef,
+	"maintain":         maintain,
+	"create-principal": createPrincipal,
+	"change-principal": changePrincipal,
+	"delete-principal": deletePrincipal,
+	"create-key":       createKey,
+	"delete-key":       deleteKey,
+	"create-grant":     createGrant,
+	"delete-grant":     deleteGrant,
+}
+
+func act(v *visit) error {
+	action := actions[v.Page]
+	if action == nil {
+		return refusal(http.StatusNotFound, "the console has no such action")
+	}
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	done, err := action(v, form)
+	if err == nil {
+		v.writeJSON(http.StatusOK, done)
+	}
+	return err
+}
+
+func (v *visit) post(route string, body, into any) error {
+	return v.call(http.MethodPost, route, body, into)
+}
+
+func (v *visit) delete(route string) error { return v.call(http.MethodDelete, route, nil, nil) }
+
+func createNamespace(v *visit, form url.Values) (outcome, error) {
+	created := v.At.child(form.Get("name"))
+	return outcome{Location: created.URL(), Notice: "Created the namespace " + created.String() + "."},
+		v.post(place{Lakehouse: v.At.Lakehouse}.icebergRoute()+"/namespaces", map[string]any{"namespace": created.Namespace}, nil)
+}
+
+func setProperty(v *visit, form url.Values) (outcome, error) {
+	name := form.Get("name")
+	notice, change := "Set ", spec.UpdateNamespaceRequest{Updates: spec.Properties{name: form.Get("value")}, Removals: []string{}}
+	update := map[string]any{"action": "set-properties", "updates": change.Updates}
+	if !form.Has("value") {
+		notice, change = "Removed ", spec.UpdateNamespaceRequest{Updates: spec.Properties{}, Removals: []string{name}}
+		update = map[string]any{"action": "remove-properties", "removals": change.Removals}
+	}
+	done := outcome{Notice: notice + name + "."}
+	switch v.At.Kind() {
+	case "lakehouse":
+		return done, v.post(v.At.adminRoute()+"/properties", change, nil)
+	case "namespace":
+		return done, v.post(v.At.icebergRoute()+"/properties", change, nil)
+	}
+	return done, v.post(v.At.icebergRoute(), map[string]any{"requirements": []any{}, "updates": []any{update}}, nil)
+}
+
+func rename(v *visit, form url.Values) (outcome, error) {
+	to := v.At
+	to.Name = form.Get("name")
+	return outcome{Location: to.URL(), Notice: "Renamed " + v.At.Name + " to " + to.Name + "."},
+		v.post(place{Lakehouse: to.Lakehouse}.icebergRoute()+"/"+v.At.Kind()+"s/rename", spec.RenameRequest{Source: v.At.identifier(), Destination: to.identifier()}, nil)
+}
+
+func drop(v *visit, _ url.Values) (outcome, error) {
+	return outcome{Location: v.At.Parent().URL(), Notice: "Dropped " + v.At.String() + "."}, v.delete(v.At.icebergRoute())
+}
+
+func undrop(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "The table is back, with its grants."}, v.post(v.At.adminRoute()+"/dropped-tables/"+url.QueryEscape(form.Get("id"))+"/undrop", nil, nil)
+}
+
+// rollBack expects the snapshot that the page showed as current, so that no commit is undone unseen.
+func rollBack(v *visit, form url.Values) (outcome, error) {
+	var change spec.RefChange
+	err := v.post(v.At.adminRoute()+"/rollback", spec.RollbackRequest{
+		Target: spec.Target{SnapshotID: form.Get("snapshot")}, RestoreSchema: form.Has("restore-schema"), ExpectedSnapshotID: form.Get("expected"),
+	}, &change)
+	return outcome{Notice: warned("Rolled back to snapshot "+form.Get("snapshot")+".", change.Warnings)}, err
+}
+
+func warned(notice string, warnings []string) string {
+	for _, warning := range warnings {
+		notice += " " + sentence(warning)
+	}
+	return notice
+}
+
+func createRef(v *visit, form url.Values) (outcome, error) {
+	ref := spec.CreateRefRequest{Name: form.Get("name"), Type: form.Get("type"), Target: spec.Target{SnapshotID: form.Get("snapshot")}}
+	return outcome{Notice: "Created the " + ref.Type + " " + ref.Name + "."}, v.post(v.At.adminRoute()+"/refs", ref, nil)
+}
+
+func dropRef(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "Dropped " + form.Get("name") + "."}, v.delete(v.At.adminRoute() + "/refs/" + url.QueryEscape(form.Get("name")))
+}
+
+func maintain(v *visit, form url.Values) (outcome, error) {
+	var run spec.MaintenanceRun
+	err := v.post(v.At.adminRoute()+"/maintenance", map[string]any{"tasks": form["task"]}, &run)
+	return outcome{Notice: warned(work(run), run.Warnings)}, err
+}
+
+// commaList is never nil, since an empty list must reach the API as one.
+func commaList(text string) []string {
+	items := []string{}
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func createPrincipal(v *visit, form url.Values) (outcome, error) {
+	who := spec.Principal{Name: form.Get("name"), Email: form.Get("email"), Roles: commaList(form.Get("roles"))}
+	return outcome{Location: address("principal", nil, "name", who.Name), Notice: "Created " + who.Name + ". It needs a key and a grant."},
+		v.post(adminPath+"/principals", who, nil)
+}
+
+func changePrincipal(v *visit, form url.Values) (outcome, error) {
+	change := spec.PrincipalChange{Email: new(form.Get("email")), TrustedEngine: new(form.Has("trusted-engine")), Disabled: new(form.Has("disabled"))}
+	// A role's name may hold a comma, so an untouched list is not read again.
+	if form.Get("roles") != form.Get("roles-before") {
+		change.Roles = new(commaList(form.Get("roles")))
+	}
+	return outcome{Notice: "Saved."}, v.call(http.MethodPatch, principalRoute(v.Query.Get("name")), change, nil)
+}
+
+func deletePrincipal(v *visit, _ url.Values) (outcome, error) {
+	return outcome{Location: "principals", Notice: "Deleted " + v.Query.Get("name") + "."}, v.delete(principalRoute(v.Query.Get("name")))
+}
+
+// createKey also rotates, where the form names the key to replace.
+func createKey(v *visit, form url.Values) (outcome, error) {
+	var expiry spec.CreateKeyRequest
+	if days, _ := strconv.Atoi(form.Get("days")); days > 0 {
+		expiry.ExpiresAt = time.Now().AddDate(0, 0, days).Truncate(time.Second)
+	}
+	route, body := principalRoute(v.Query.Get("name"))+"/keys", any(expiry)
+	if form.Has("id") {
+		grace, _ := strconv.ParseInt(form.Get("grace"), 10, 32)
+		route, body = route+"/"+url.QueryEscape(form.Get("id"))+"/rotate", spec.RotateKeyRequest{CreateKeyRequest: expiry, GraceSeconds: int32(grace)}
+	}
+	var key spec.Key
+	err := v.post(route, body, &key)
+	return outcome{Secret: key.Key}, err
+}
+
+func deleteKey(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "Revoked the key."}, v.delete(principalRoute(v.Query.Get("name")) + "/keys/" + url.QueryEscape(form.Get("id")))
+}
+
+// subject reads whom a form is for.
+func subject(form url.Values) (principal, role string) {
+	if form.Get("kind") == "role" {
+		return "", form.Get("subject")
+	}
+	return form.Get("subject"), ""
+}
+
+func createGrant(v *visit, form url.Values) (outcome, error) {
+	grant := spec.Grant{Privilege: form.Get("privilege"), Lakehouse: v.At.Lakehouse, Namespace: v.At.Namespace, Table: v.At.Name}
+	if form.Has("lakehouse") {
+		grant.Lakehouse = form.Get("lakehouse")
+	}
+	grant.Principal, grant.Role = subject(form)
+	return outcome{Notice: "Granted " + grant.Privilege + " to " + form.Get("subject") + "."}, v.post(adminPath+"/grants", grant, nil)
+}
+
+func deleteGrant(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "Revoked the grant."}, v.delete(adminPath + "/grants/" + url.QueryEscape(form.Get("id")))
+}

@@ -1,0 +1,126 @@
+// Dialogs, forms and the theme. Text from the server is only ever set as text.
+"use strict";
+
+const root = document.documentElement;
+const byId = (id) => document.getElementById(id);
+
+// A browser may refuse storage. The theme and notices are then not kept.
+function stored(storage, name, value) {
+  try {
+    const was = window[storage].getItem(name);
+    if (value !== undefined) window[storage].setItem(name, value);
+    return was;
+  } catch {
+    return null;
+  }
+}
+
+root.dataset.theme = stored("localStorage", "tarn-theme") ?? "";
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = next === system ? "" : next;
+  stored("localStorage", "tarn-theme", root.dataset.theme);
+}
+
+function say(element, text) {
+  element.textContent = text;
+  element.hidden = !text;
+}
+
+function notify(text, tone) {
+  byId("notice").className = `note ${tone}`;
+  say(byId("notice"), text);
+  if (text) byId("notice").scrollIntoView({ block: "nearest" });
+}
+
+async function post(action, fields, button, showError) {
+  if (button.ariaBusy) return;
+  button.ariaBusy = "true";
+  let outcome;
+  try {
+    const reply = await fetch(action, { method: "POST", body: new URLSearchParams(fields) });
+    // The session has ended. The page leads to sign-in, and back.
+    if (reply.status === 401) return location.reload();
+    outcome = await reply.json();
+  } catch {
+    outcome = { error: "No answer came from Tarn. Reload the page to see whether the change was made." };
+  }
+  if (outcome.error) {
+    button.ariaBusy = null;
+    showError(outcome.error);
+  } else if (outcome.secret) {
+    button.closest("dialog").close();
+    byId("secret").querySelector("pre").textContent = outcome.secret;
+    byId("secret").addEventListener("close", () => location.reload());
+    byId("secret").showModal();
+  } else {
+    stored("sessionStorage", "tarn-notice", outcome.notice);
+    if (outcome.location) location.assign(outcome.location);
+    else location.reload();
+  }
+}
+
+// A button with data-open gives its name and value to that dialog's form.
+function openDialog(dialog, button) {
+  const form = dialog.querySelector("form");
+  form.reset();
+  say(form.querySelector("[role=alert]"), "");
+  if (button.name) form.elements.namedItem(button.name).value = button.value;
+  dialog.showModal();
+}
+
+// A button with data-post sends its name and value there, and with data-ask it asks first.
+function press(button) {
+  const { post: action, ask, then } = button.dataset;
+  if (!ask) return post(action, [[button.name, button.value]], button, (error) => notify(error, "bad"));
+  const form = byId("confirm").querySelector("form");
+  form.setAttribute("action", action);
+  form.querySelector("input").name = button.name;
+  form.querySelector(".danger").textContent = button.textContent;
+  byId("question").textContent = ask;
+  byId("consequence").textContent = then ?? "";
+  openDialog(byId("confirm"), button);
+}
+
+async function copy(button) {
+  const text = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+  } catch {
+    // Over plain HTTP there is no clipboard object.
+    getSelection().selectAllChildren(text);
+    if (!document.execCommand("copy")) return;
+  }
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (!button) return;
+  if (button.id === "theme") switchTheme();
+  else if ("open" in button.dataset) openDialog(byId(button.dataset.open), button);
+  else if ("post" in button.dataset) press(button);
+  else if ("close" in button.dataset) button.closest("dialog").close();
+  else if ("copy" in button.dataset) copy(button);
+});
+
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.closest("dialog")) return;
+  event.preventDefault();
+  post(form.getAttribute("action"), new FormData(form), event.submitter, (error) => say(form.querySelector("[role=alert]"), error));
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.closest("input, select, dialog") || !byId("search")) return;
+  event.preventDefault();
+  byId("search").select();
+  byId("search").focus();
+});
+
+addEventListener("DOMContentLoaded", () => {
+  if (byId("notice")) notify(stored("sessionStorage", "tarn-notice", "") ?? "", "good");
+});

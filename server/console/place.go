@@ -1,0 +1,167 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"tarn/spec"
+)
+
+const levelSeparator = "\x1f"
+
+// place is a lakehouse, a namespace, or a table or view.
+type place struct {
+	Lakehouse string
+	Namespace spec.Namespace
+	Name      string
+	View      bool
+}
+
+func placeIn(query url.Values) place {
+	return place{query.Get("lakehouse"), query["namespace"], cmp.Or(query.Get("view"), query.Get("table")), query.Get("view") != ""}
+}
+
+// Kind is also the name of the place's page.
+func (p place) Kind() string {
+	switch {
+	case p.View:
+		return "view"
+	case p.Name != "":
+		return "table"
+	case len(p.Namespace) > 0:
+		return "namespace"
+	}
+	return "lakehouse"
+}
+
+// Query names the place in one of the console's addresses.
+func (p place) Query() url.Values {
+	query := url.Values{"lakehouse": {p.Lakehouse}, "namespace": p.Namespace}
+	if p.Name != "" {
+		query.Set(p.Kind(), p.Name)
+	}
+	return query
+}
+
+// Link returns the address of a page or an action for the place.
+func (p place) Link(page string, pairs ...string) string { return address(page, p.Query(), pairs...) }
+
+// URL returns the address of the place's own page.
+func (p place) URL(pairs ...string) string { return p.Link(p.Kind(), pairs...) }
+
+// Label is the place's own name, and String its whole name within its lakehouse.
+func (p place) Label() string {
+	if p.Kind() == "namespace" {
+		return p.Namespace[len(p.Namespace)-1]
+	}
+	return cmp.Or(p.Name, p.Lakehouse)
+}
+
+func (p place) String() string {
+	if p.Name != "" {
+		return p.identifier().String()
+	}
+	return cmp.Or(p.Namespace.String(), p.Lakehouse)
+}
+
+// Parent returns what holds the place. A lakehouse is its own.
+func (p place) Parent() place {
+	if p.Name == "" && len(p.Namespace) > 0 {
+		p.Namespace = p.Namespace[:len(p.Namespace)-1]
+	}
+	return place{Lakehouse: p.Lakehouse, Namespace: p.Namespace}
+}
+
+// Path returns the places that lead to this one.
+func (p place) Path() []place {
+	if p.Kind() == "lakehouse" {
+		return nil
+	}
+	return append(p.Parent().Path(), p.Parent())
+}
+
+func (p place) child(name string) place {
+	return place{Lakehouse: p.Lakehouse, Namespace: append(slices.Clip(p.Namespace), name)}
+}
+
+// holds reports whether another place is this one, or inside it.
+func (p place) holds(other place) bool {
+	if p.Name != "" {
+		return p.Lakehouse == other.Lakehouse && p.Name == other.Name && slices.Equal(p.Namespace, other.Namespace)
+	}
+	return p.Lakehouse == other.Lakehouse && len(other.Namespace) >= len(p.Namespace) && slices.Equal(p.Namespace, other.Namespace[:len(p.Namespace)])
+}
+
+func (p place) identifier() spec.Identifier {
+	return spec.Identifier{Namespace: p.Namespace, Name: p.Name}
+}
+
+func (p place) levels() string { return strings.Join(p.Namespace, levelSeparator) }
+
+func (p place) route(prefix string) string {
+	route := prefix + url.QueryEscape(p.Lakehouse)
+	if p.Kind() != "lakehouse" {
+		route += "/namespaces/" + url.QueryEscape(p.levels())
+	}
+	if p.Name != "" {
+		route += "/" + p.Kind() + "s/" + url.QueryEscape(p.Name)
+	}
+	return route
+}
+
+func (p place) icebergRoute() string { return p.route("/v1/") }
+func (p place) adminRoute() string   { return p.route(adminPath + "/lakehouses/") }
+
+// nilusRoute names a table level by level, so that a dot in a name cannot make it another table.
+func (p place) nilusRoute(verb string) string {
+	return "/nilus/v1/" + url.QueryEscape(p.Lakehouse) + "/" + verb + "/" + url.QueryEscape(p.levels()+levelSeparator+p.Name)
+}
+
+// filter names the place in the query of a route of the admin API.
+func (p place) filter(route string, pairs ...string) string {
+	return address(adminPath+route, nil, append(pairs, "lakehouse", p.Lakehouse, "namespace", p.levels(), "table", p.Name)...)
+}
+
+// tab is one part of a place's page. Its template has the same name.
+type tab struct {
+	Name, Label string
+	load        func(*visit) (any, error)
+}
+
+var tabs = map[string][]tab{
+	"lakehouse": {
+		{"contents", "Namespaces", loadContents}, {"maintained", "Health", loadMaintained}, {"dropped", "Dropped tables", loadDropped},
+		{"properties", "Properties", loadProperties}, {"connect", "Connect", loadSnippets}, {"access", "Access", loadAccess},
+	},
+	"namespace": {{"contents", "Contents", loadContents}, {"properties", "Properties", loadProperties}, {"access", "Access", loadAccess}},
+	"table": {
+		{"overview", "Overview", loadOverview}, {"rows", "Rows", loadRows}, {"history", "History", loadHistory},
+		{"health", "Health", loadHealth}, {"connect", "Connect", loadSnippets}, {"access", "Access", loadAccess},
+	},
+	"view": {{"definition", "Definition", loadDefinition}, {"access", "Access", loadAccess}},
+}
+
+// showPlace keeps the heading and the other tabs where one tab is refused or fails.
+func showPlace(v *visit) error {
+	var own spec.Explanation
+	if err := v.get(v.At.filter("/explain", "privilege", "list"), &own); err != nil {
+		return err
+	}
+	// A grant names a view as it does a table, so a link from one cannot know which it is.
+	if view := (place{v.At.Lakehouse, v.At.Namespace, v.At.Name, true}); v.Query.Has("either") && v.call(http.MethodHead, view.icebergRoute(), nil, nil) == nil {
+		v.redirect(view.URL("tab", v.Query.Get("tab")))
+		return nil
+	}
+	v.Held, v.Title, v.Tabs = own.Held, v.At.String(), tabs[v.At.Kind()]
+	shown := v.Tabs[max(slices.IndexFunc(v.Tabs, func(t tab) bool { return t.Name == v.Query.Get("tab") }), 0)]
+	v.Tab = shown.Name
+	var err error
+	if v.Data, err = shown.load(v); err != nil {
+		v.Data = v.shown(err)
+		return v.render(http.StatusOK, "problem")
+	}
+	return v.render(http.StatusOK, shown.Name)
+}

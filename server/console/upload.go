@@ -1,0 +1,169 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"tarn/spec"
+)
+
+// maxDrain is how much of a refused file is read. A browser that is still sending sees no reply.
+const maxDrain = 64 << 20
+
+func showUpload(v *visit) error { return v.show("Upload a file", "upload", nil) }
+
+// loaded is what became of a file, or in a dry run what would.
+type loaded struct {
+	spec.IngestResponse
+	Problem *problem
+	Table   place
+	Choices []choice
+	// Rejected holds this load's bad rows.
+	Rejected *grid
+	Sampled  bool
+}
+
+// NewTable reports whether the load would bring every column.
+func (l loaded) NewTable() bool {
+	return !slices.ContainsFunc(l.Choices, func(c choice) bool { return !c.New })
+}
+
+// choice is a column, with what was chosen for it. Each value in a list is "what:column".
+type choice struct {
+	column
+	New               bool
+	Hint, Partition   string
+	Hints, Transforms []string
+}
+
+// upload passes the request's body to the ingest route. The form is in the query.
+func upload(v *visit) error {
+	form := v.Query
+	req, err := v.request(http.MethodPost, address(uploadRoute(v), ingestOptions(form)), v.r.Body)
+	if err != nil {
+		return err
+	}
+	req.ContentLength = v.r.ContentLength
+	if key := v.r.Header.Get("Idempotency-Key"); key != "" {
+		req.Header.Set("Idempotency-Key", key)
+	}
+	result := loaded{Sampled: form.Has("sampled")}
+	if err := v.exchange(req, &result.IngestResponse); err != nil {
+		_, _ = io.CopyN(io.Discard, v.r.Body, maxDrain) // It ends early for most files.
+		result.Problem = v.shown(err)
+		return v.write(result.Problem.Code, "loaded", result)
+	}
+	if result.DryRun {
+		if result.Choices, err = choices(result.IngestResponse, form); err != nil {
+			return err
+		}
+		return v.write(http.StatusOK, "loaded", result)
+	}
+	if result.Table = v.loadedTable(result.IngestResponse.Table); result.Rows.Rejected > 0 {
+		rejected := result.Table
+		rejected.Name += "__rejected"
+		// The rows are in, so a failure to show the bad ones is none of the load's.
+		result.Rejected, _ = v.rows(rejected, "columns", "line,row_number,reason,raw",
+			"incremental-key", "_nilus_load_id", "interval-start", result.LoadID, "interval-end", result.LoadID)
+	}
+	return v.write(http.StatusOK, "loaded", result)
+}
+
+// exactTarget reports whether the form still names the place from whose page it was opened, level by level.
+func (v *visit) exactTarget() bool {
+	return len(v.At.Namespace) > 0 && v.At.Namespace.String() == v.Query.Get("into")
+}
+
+func uploadRoute(v *visit) string {
+	target := v.At
+	if !v.exactTarget() {
+		target.Namespace = strings.Split(strings.TrimSpace(v.Query.Get("into")), ".")
+	}
+	return target.nilusRoute("ingest")
+}
+
+// loadedTable finds the levels in the name that ingest reports, which may be respelled.
+func (v *visit) loadedTable(name string) place {
+	if table, ok := strings.CutPrefix(name, v.At.Namespace.String()+"."); ok && v.exactTarget() {
+		return place{Lakehouse: v.At.Lakehouse, Namespace: v.At.Namespace, Name: table}
+	}
+	levels := strings.SplitN(name, ".", strings.Count(v.Query.Get("into"), ".")+2)
+	return place{Lakehouse: v.At.Lakehouse, Namespace: levels[:len(levels)-1], Name: levels[len(levels)-1]}
+}
+
+func ingestOptions(form url.Values) url.Values {
+	options := url.Values{}
+	for _, name := range []string{"incremental-strategy", "on-error", "dry-run", "max-table-nesting", "delimiter", "encoding", "sheet", "header-row", "date-order", "decimal-mark", "null-values"} {
+		if value := form.Get(name); value != "" {
+			options.Set(name, value)
+		}
+	}
+	if form.Get("incremental-strategy") == "merge" && form.Has("key") {
+		options.Set("primary-key", strings.Join(form["key"], ","))
+	}
+	if hints := chosen(form, "hint"); len(hints) > 0 {
+		text, _ := json.Marshal(hints) // It holds only text.
+		options.Set("type-hints", string(text))
+	}
+	var partitions []map[string]any
+	for _, value := range form["partition"] {
+		if transform, name, ok := strings.Cut(value, ":"); ok {
+			field := map[string]any{"column": name, "type": transform, "index": len(partitions) + 1}
+			if transform == bucketChoice {
+				field["type"], field["bucket-count"] = "bucket", 16
+			}
+			partitions = append(partitions, field)
+		}
+	}
+	if partitions != nil {
+		text, _ := json.Marshal(partitions) // As above.
+		options.Set("partition-by", string(text))
+	}
+	return options
+}
+
+const bucketChoice = "16 buckets"
+
+// chosen reads the values "what:column" of a list, by column.
+func chosen(form url.Values, list string) map[string]string {
+	byColumn := map[string]string{}
+	for _, value := range form[list] {
+		if what, name, ok := strings.Cut(value, ":"); ok {
+			byColumn[name] = what
+		}
+	}
+	return byColumn
+}
+
+func choices(reply spec.IngestResponse, form url.Values) (list []choice, err error) {
+	var schema iceberg.Schema
+	if err := json.Unmarshal(reply.Schema, &schema); err != nil {
+		return nil, err
+	}
+	hints, partitions := chosen(form, "hint"), chosen(form, "partition")
+	for _, c := range columnsOf(schema.Fields(), "", schema.IdentifierFieldIDs) {
+		if c.Prefix != "" || strings.HasPrefix(c.Name, "_nilus_") {
+			continue
+		}
+		c.Key = c.Key || slices.Contains(form["key"], c.Name)
+		transforms := map[string][]string{
+			"date": {"year", "month", "day"}, "timestamp": {"year", "month", "day", "hour"}, "timestamptz": {"year", "month", "day", "hour"},
+			"boolean": {"identity"}, "float": {}, "double": {}, "struct": {}, "list": {}, "map": {},
+		}[cmp.Or(hints[c.Name], c.Type)]
+		if transforms == nil {
+			transforms = []string{"identity", bucketChoice}
+		}
+		list = append(list, choice{
+			column: c, New: slices.Contains(reply.AddedColumns, c.Name), Hint: hints[c.Name], Partition: partitions[c.Name], Transforms: transforms,
+			Hints: []string{"string", "long", "double", "decimal(18,2)", "decimal(38,9)", "boolean", "date", "timestamp", "timestamptz"},
+		})
+	}
+	return list, nil
+}
