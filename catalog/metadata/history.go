@@ -16,6 +16,8 @@ type history struct {
 	isAdded map[int64]bool
 	// heads are the snapshots that main was moved to, in order.
 	heads []*Snapshot
+	// replays means that each of them was the table's state elsewhere, since its own time.
+	replays bool
 	// removed means that Snapshots still lists some that snapshotsByID does not. Java sends one
 	// update for each expired snapshot, so the list is cleaned once, at the end.
 	removed                 bool
@@ -168,12 +170,21 @@ func (b *builder) finishHistory(base *Table, file string) {
 	}
 }
 
+// ReplayHistory makes a commit log every snapshot that it moves main to, and not the last alone,
+// so that time travel finds them. It is for copying another table's history; clients cannot send it.
+func ReplayHistory() Update {
+	return Update{Action: "replay-history", table: func(b *builder) error {
+		b.replays = true
+		return nil
+	}}
+}
+
 func (b *builder) logSnapshots() {
 	log := slices.Clip(b.SnapshotLog)
 	for i, head := range b.heads {
 		entry := SnapshotLogEntry{b.LastUpdatedMS, head.ID}
 		if b.isAdded[head.ID] {
-			if i < len(b.heads)-1 || b.CurrentSnapshot() != head {
+			if !b.replays && (i < len(b.heads)-1 || b.CurrentSnapshot() != head) {
 				continue // no reader ever saw it as current
 			}
 			entry.TimestampMS = head.TimestampMS

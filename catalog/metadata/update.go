@@ -162,6 +162,11 @@ func SetCurrentSchema(id int) Update {
 	return newUpdate("set-current-schema", members{"schema-id": id})
 }
 
+// RemoveSchemas removes schemas other than the current one.
+func RemoveSchemas(ids ...int) Update {
+	return newUpdate("remove-schemas", members{"schema-ids": append([]int{}, ids...)})
+}
+
 // AddSpec adds a partition spec for the current schema. The table chooses the spec's id, and the id
 // of each field whose FieldID is not positive.
 func AddSpec(partitioning iceberg.PartitionSpec) Update {
@@ -178,6 +183,11 @@ func AddSpec(partitioning iceberg.PartitionSpec) Update {
 
 // SetDefaultSpec makes a partition spec the one for new files.
 func SetDefaultSpec(id int) Update { return newUpdate("set-default-spec", members{"spec-id": id}) }
+
+// RemoveSpecs removes partition specs other than the default one.
+func RemoveSpecs(ids ...int) Update {
+	return newUpdate("remove-partition-specs", members{"spec-ids": append([]int{}, ids...)})
+}
 
 // AddSortOrder adds a sort order for the current schema; without fields, the unsorted one.
 func AddSortOrder(keys ...SortField) Update {

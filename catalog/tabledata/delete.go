@@ -99,7 +99,7 @@ func (s *scanner) edit(ctx context.Context, e *Edit, positions []int64, opts Wri
 		e.removed = append(e.removed, file)
 		e.Added, err = s.copyWithout(ctx, e.Task, gone, opts)
 	default:
-		e.Added, err = t.writeDeletes(ctx, file, gone)
+		e.Added, err = t.WriteDeletes(ctx, file, gone)
 	}
 	return err
 }
@@ -130,8 +130,8 @@ func (s *scanner) copyWithout(ctx context.Context, task Task, gone *bitmap, opts
 	return w.Close()
 }
 
-// writeDeletes stores the deletes of a data file in that file's own partition.
-func (t Table) writeDeletes(ctx context.Context, data *DataFile, positions *bitmap) ([]*DataFile, error) {
+// WriteDeletes stores all the deleted positions of a data file, in that file's own partition.
+func (t Table) WriteDeletes(ctx context.Context, data *DataFile, positions *bitmap) ([]*DataFile, error) {
 	partitioning, err := t.partitioning(data.SpecID)
 	if err != nil {
 		return nil, err

@@ -117,7 +117,7 @@ func (t tally) operation(change Change) string {
 		return metadata.OpReplace
 	case !removes:
 		return metadata.OpAppend
-	case t.counts["added-data-files"] == 0:
+	case t.counts["added-data-files"] == 0 && (change.netRows == nil || *change.netRows <= 0):
 		return metadata.OpDelete
 	}
 	return metadata.OpOverwrite
@@ -156,6 +156,9 @@ func (t tally) summary(change Change, parent *metadata.Snapshot) map[string]stri
 
 // liveRows returns by how many the change raises the live rows, or nil if it brings deletes of its own.
 func (c Change) liveRows() *int64 {
+	if c.netRows != nil {
+		return c.netRows
+	}
 	var rows int64
 	if c.keepsRows {
 		return &rows

@@ -43,6 +43,10 @@ func primitive(from, to arrow.DataType) converter {
 		switch f := from.(type) {
 		case *arrow.Date32Type:
 			return rescale[int32](to, nanosPerDay, int64(t.Unit.Multiplier()))
+		case *arrow.FixedSizeBinaryType:
+			if f.ByteWidth == int96Bytes {
+				return fromInt96(t)
+			}
 		case *arrow.TimestampType:
 			return rescale[int64](to, int64(f.Unit.Multiplier()), int64(t.Unit.Multiplier()))
 		}

@@ -12,13 +12,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 
 	"tarn/catalog/tabledata/internal/filter"
 	"tarn/catalog/tabledata/internal/value"
-	"tarn/spec"
 )
 
 const (
@@ -43,6 +41,8 @@ type Request struct {
 	Fields []iceberg.NestedField
 	// Mapping gives ids to the columns of a file that has none.
 	Mapping iceberg.NameMapping
+	// ByName applies Mapping even to a file that has ids.
+	ByName bool
 	// Constants are the values, by id, of fields that the file lacks. They outrank initial defaults.
 	Constants map[int]iceberg.Literal
 	// Filter, if not nil, rules out row groups.
@@ -87,19 +87,7 @@ type reader struct {
 
 // step returns the next batch, which has no rows at the end of the file.
 func (r *reader) step(ctx context.Context) (batch Batch, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // arrow-go reports some damage in this way
-			err = fmt.Errorf("%v", cause)
-		}
-		switch {
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case r.source.err != nil:
-			err = r.source.err
-		case err != nil:
-			err = spec.ErrUnprocessable.Errorf("%w", err)
-		}
-	}()
+	defer r.source.blame(ctx, &err)
 	if r.file == nil {
 		if err := r.open(); err != nil {
 			return batch, err
@@ -116,33 +104,18 @@ func (r *reader) step(ctx context.Context) (batch Batch, err error) {
 	return r.readBatch()
 }
 
-func (r *reader) open() error {
+func (r *reader) open() (err error) {
 	if r.req.Size <= 0 {
 		return errors.New("its manifest gives it no size")
 	}
-	section, err := r.source.open()
-	if err != nil {
-		return err
-	}
 	r.properties = parquet.NewReaderProperties(memory.DefaultAllocator)
 	r.properties.BufferedStreamEnabled = true
-	stored, err := file.NewParquetReader(section, file.WithReadProps(r.properties))
-	if err != nil {
-		return err
-	}
 	var rows int64
-	for _, group := range stored.MetaData().RowGroups {
-		if rows += group.NumRows; group.NumRows < 0 {
-			return fmt.Errorf("a row group has %d rows", group.NumRows)
-		}
+	if r.file, rows, err = openFile(&r.source, wholeBytes, r.properties); err != nil {
+		return err
 	}
 	if rows != r.req.Rows {
 		return fmt.Errorf("it has %d rows, but its manifest says %d", rows, r.req.Rows)
-	}
-	// The Arrow schema that a writer may have left there would bring back dictionaries and the like.
-	stored.MetaData().FileMetaData.KeyValueMetadata = nil
-	if r.file, err = pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator); err != nil {
-		return err
 	}
 	r.projection, err = project(r.file.Manifest.Fields, r.req)
 	return err

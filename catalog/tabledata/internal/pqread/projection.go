@@ -39,7 +39,7 @@ type (
 
 func project(fields []pqarrow.SchemaField, req Request) (p *projection, err error) {
 	mapping := req.Mapping
-	if slices.ContainsFunc(fields, func(f pqarrow.SchemaField) bool { return ownID(f) > 0 }) {
+	if !req.ByName && slices.ContainsFunc(fields, func(f pqarrow.SchemaField) bool { return ownID(f) > 0 }) {
 		mapping = nil
 	} else if mapping == nil {
 		return nil, errors.New("its columns have no field ids; set the table property schema.name-mapping.default")

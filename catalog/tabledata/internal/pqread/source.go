@@ -2,8 +2,12 @@ package pqread
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"io"
 	"slices"
+
+	"tarn/spec"
 )
 
 const (
@@ -60,9 +64,25 @@ func (s *source) ReadAt(p []byte, offset int64) (int, error) {
 	return len(p), nil
 }
 
-func (s *source) open() (*io.SectionReader, error) {
+// blame, when deferred, makes an error the context's, the store's, or else spec.ErrUnprocessable.
+func (s *source) blame(ctx context.Context, err *error) {
+	if cause := recover(); cause != nil { // arrow-go reports some damage in this way
+		*err = fmt.Errorf("%v", cause)
+	}
+	switch {
+	case ctx.Err() != nil:
+		*err = ctx.Err()
+	case s.err != nil:
+		*err = s.err
+	case *err != nil:
+		*err = spec.ErrUnprocessable.Errorf("%w", *err)
+	}
+}
+
+// open fetches the file's tail, or all of a file of up to whole bytes.
+func (s *source) open(whole int64) (*io.SectionReader, error) {
 	tail := extent{0, s.size}
-	if s.size > wholeBytes {
+	if s.size > whole {
 		tail.start = s.size - tailBytes
 	}
 	return io.NewSectionReader(s, 0, s.size), s.hold([]extent{tail})

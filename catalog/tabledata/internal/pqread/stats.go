@@ -31,7 +31,8 @@ func (p *projection) rangeOf(meta *metadata.FileMetaData, group int, field icebe
 		r.NoNaNs = r.NoOthers
 	}
 	// StatsSet knows the writers whose ranges are wrong.
-	if trusted, _ := chunk.StatsSet(); !trusted || !boundsCarryOver(value.StorageType(s.typ), field.Type) {
+	factor := boundsFactor(value.StorageType(s.typ), field.Type)
+	if trusted, _ := chunk.StatsSet(); !trusted || factor == 0 {
 		return r
 	}
 	decode := func(plain []byte) iceberg.Literal {
@@ -42,14 +43,35 @@ func (p *projection) rangeOf(meta *metadata.FileMetaData, group int, field icebe
 			plain = slices.Clone(plain)
 			slices.Reverse(plain)
 		}
-		return value.Decode(field.Type, plain)
+		bound := value.Decode(field.Type, plain)
+		if factor == 1 {
+			return bound
+		}
+		if n, ok := value.Int(bound); ok && n*factor/factor == n {
+			return value.FromInt(field.Type, n*factor)
+		}
+		return nil
 	}
 	r.Lower, r.Upper = decode(stats.MinValue), decode(stats.MaxValue)
 	return r
 }
 
-// boundsCarryOver reports whether value.Decode reads a stored type's bounds as those of a field.
-func boundsCarryOver(from arrow.DataType, typ iceberg.Type) bool {
+// boundsFactor returns by how much to multiply a stored type's bounds, as value.Decode reads them,
+// to get those of a field. It is 0 where they do not carry over.
+func boundsFactor(from arrow.DataType, typ iceberg.Type) int64 {
 	to := value.StorageType(value.ArrowType(typ))
-	return sameBytes(from, to) || from.ID() == arrow.INT32 && to.ID() == arrow.INT64 || from.ID() == arrow.FLOAT32 && to.ID() == arrow.FLOAT64
+	if sameBytes(from, to) || from.ID() == arrow.FLOAT32 && to.ID() == arrow.FLOAT64 {
+		return 1
+	}
+	switch stored := from.(type) {
+	case *arrow.Int8Type, *arrow.Int16Type, *arrow.Int32Type:
+		if to.ID() == arrow.INT32 || to.ID() == arrow.INT64 {
+			return 1
+		}
+	case *arrow.TimestampType:
+		if wanted, ok := to.(*arrow.TimestampType); ok {
+			return int64(stored.Unit.Multiplier() / wanted.Unit.Multiplier())
+		}
+	}
+	return 0
 }

@@ -1,0 +1,224 @@
+// Package delta keeps an Iceberg table, a mirror, in step with a Delta Lake table, over the same
+// Parquet files. It reads the Delta log and the files' footers, and writes only manifests and
+// position deletes, in the mirror's own location. It never commits.
+//
+// Whatever it cannot convert exactly is refused with spec.ErrUnprocessable.
+package delta
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"tarn/catalog/metadata"
+	"tarn/catalog/tabledata"
+	"tarn/spec"
+	"tarn/storage"
+)
+
+// maxSnapshots is the most that one import makes. The first of them covers any earlier commits too.
+const maxSnapshots = 100
+
+// maxHeldFiles bounds the descriptions that are in memory while a mirror is first filled.
+var maxHeldFiles = 20_000
+
+// Mirror names a Delta table and its Iceberg counterpart.
+type Mirror struct {
+	// Source is the URL of the folder that holds _delta_log.
+	Source string
+	// Metadata is the mirror as committed, or nil if there is none yet.
+	Metadata *metadata.Table
+	// Location is the folder for a mirror that does not exist yet.
+	Location string
+	// Files reads Source, and reads and writes the mirror's location.
+	Files *storage.Scope
+}
+
+// Status compares a mirror with its source.
+type Status struct {
+	// Version is the Delta table's newest.
+	Version int64
+	// Current means that the mirror has that version.
+	Current bool
+}
+
+// Staged is a commit that brings a mirror to Version. Its files are durable.
+type Staged struct {
+	Status
+	Requirements []metadata.Requirement
+	// Updates are none if the mirror is Current.
+	Updates []metadata.Update
+
+	draft *draft
+}
+
+// Discard deletes the files that were written for the commit. Call it only after a definite rejection.
+func (s *Staged) Discard(ctx context.Context) {
+	if s.draft != nil {
+		s.draft.discard(ctx)
+	}
+}
+
+// Check reads the log and writes nothing. It refuses a protocol or schema as Stage does, but opens no data file.
+func (m Mirror) Check(ctx context.Context) (Status, error) {
+	r, err := m.start(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	if !r.Current {
+		err = r.readState(ctx)
+	}
+	if err == nil && !r.Current {
+		_, _, err = newRecord(m.Source).describe(r.state.description, r.state.protocol.mapsColumns())
+	}
+	return r.Status, err
+}
+
+// Stage prepares the commit that brings the mirror up to date, in the cheapest way that works:
+// commit by commit, else by comparing the two lists of files, else by starting over.
+func (m Mirror) Stage(ctx context.Context) (*Staged, error) {
+	r, err := m.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.continues && !r.Current {
+		// The fault may have passed since: a file that is gone, a feature that was dropped.
+		if staged, err := r.try(ctx, readRecord(m.Metadata), func(d *draft) error { return d.follow(ctx) }); !errors.Is(err, spec.ErrUnprocessable) {
+			return staged, err
+		}
+	}
+	if !r.Current {
+		if err := r.readState(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if r.Current {
+		return &Staged{Status: r.Status}, nil
+	}
+	if r.was != nil {
+		staged, err := r.try(ctx, readRecord(m.Metadata), func(d *draft) error { return d.catchUp(ctx, r.state) })
+		if _, clashes := errors.AsType[*clash](err); !clashes {
+			return staged, err
+		}
+	}
+	return r.rebuild(ctx)
+}
+
+// run is one reading of a Delta table.
+type run struct {
+	Mirror
+	Status
+	log *log
+	// was is nil unless the mirror was made from this folder.
+	was *record
+	// continues means that the log has the mirror's own commit, and every one since.
+	continues bool
+	state     *state
+}
+
+func (m Mirror) start(ctx context.Context) (*run, error) {
+	l, err := listLog(ctx, m.Files, m.Source)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{Mirror: m, Status: Status{Version: l.newest}, log: l}
+	if was := readRecord(m.Metadata); was != nil && was.source == m.Source {
+		mark, err := l.mark(ctx, was.version)
+		if err != nil {
+			return nil, err
+		}
+		r.was, r.continues = was, mark != "" && mark == was.mark && l.firstMissing(was.version) < 0
+		r.Current = r.continues && was.version == l.newest
+	}
+	return r, nil
+}
+
+// readState may find the mirror current after all, if only a checkpoint is left of its version.
+func (r *run) readState(ctx context.Context) (err error) {
+	if r.state, err = r.log.state(ctx); err != nil {
+		return err
+	}
+	_, committed := r.log.commits[r.Version]
+	r.Current = r.was != nil && !committed && r.was.version == r.Version && r.was.tableID == r.state.description.ID
+	return nil
+}
+
+func newRecord(source string) *record {
+	return &record{source: source, mapping: newMapping(byName, nil), inexact: map[int]bool{}}
+}
+
+// try makes a draft, and leaves none of its files behind if that fails.
+func (r *run) try(ctx context.Context, from *record, build func(*draft) error) (*Staged, error) {
+	d := &draft{record: from, log: r.log, table: tabledata.Table{Metadata: r.Metadata, Store: r.Files}}
+	err := build(d)
+	if err == nil {
+		err = d.finish(ctx)
+	}
+	if err != nil {
+		d.discard(ctx)
+		return nil, err
+	}
+	return &Staged{Status: r.Status, Requirements: r.requirements(), Updates: d.updates, draft: d}, nil
+}
+
+func (r *run) requirements() []metadata.Requirement {
+	base := r.Metadata
+	if base == nil {
+		return []metadata.Requirement{metadata.AssertCreate()}
+	}
+	var head *int64
+	if snapshot := base.CurrentSnapshot(); snapshot != nil {
+		head = &snapshot.ID
+	}
+	return []metadata.Requirement{
+		metadata.AssertUUID(base.UUID), metadata.AssertRef(metadata.MainBranch, head),
+		metadata.AssertCurrentSchemaID(base.CurrentSchemaID), metadata.AssertDefaultSpecID(base.DefaultSpecID),
+	}
+}
+
+// rebuild makes the mirror afresh from the newest state. When a file has other field ids than
+// those chosen, it starts again with the file's, for as long as that teaches it something.
+func (r *run) rebuild(ctx context.Context) (*Staged, error) {
+	var examples [][]tabledata.ForeignColumn
+	var refusal error
+	for known := -1; ; {
+		from := newRecord(r.Source)
+		for _, columns := range examples {
+			from.mapping.learn(columns, &from.mapping.fields)
+		}
+		if len(from.mapping.taken) == known {
+			return nil, refusal
+		}
+		known = len(from.mapping.taken)
+		staged, err := r.try(ctx, from, func(d *draft) error {
+			if err := r.lay(d); err != nil {
+				return err
+			}
+			return d.fill(ctx, r.state)
+		})
+		c, clashes := errors.AsType[*clash](err)
+		if !clashes || from.mapping.mode == byID {
+			return staged, err
+		}
+		examples, refusal = append(examples, c.columns), err
+	}
+}
+
+// lay gives a draft an empty table with the newest layout.
+func (r *run) lay(d *draft) error {
+	_, layout, err := d.describe(r.state.description, r.state.protocol.mapsColumns())
+	if err != nil {
+		return err
+	}
+	if r.Metadata != nil {
+		return d.startOver(layout)
+	}
+	// Without gc.enabled=false, an engine's expiry or purge would delete the Delta table's files.
+	properties := map[string]string{"gc.enabled": "false", "write.parquet.compression-codec": "zstd"}
+	updates := append([]metadata.Update{metadata.UpgradeFormatVersion(2), metadata.SetLocation(r.Location), metadata.SetProperties(properties)}, layout...)
+	if d.table.Metadata, err = r.Metadata.Apply(r.requirements(), updates, "", time.Now()); err != nil {
+		return refuse("the Delta table does not fit Iceberg's rules: %w", err)
+	}
+	d.updates = d.table.Metadata.CreateUpdates()
+	return nil
+}

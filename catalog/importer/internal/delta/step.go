@@ -1,0 +1,157 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/apache/iceberg-go"
+
+	"tarn/catalog/internal/parallel"
+	"tarn/catalog/tabledata"
+	"tarn/storage"
+)
+
+const (
+	// concurrentFooters is how many data files are opened at a time, out of batchFiles.
+	concurrentFooters = 32
+	batchFiles        = 512
+)
+
+// step gathers the files of a draft's next snapshot.
+type step struct {
+	tabledata.Step
+	ctx     context.Context
+	draft   *draft
+	pending []*fileAction
+	seen    map[string]bool
+	// mu guards Step and the draft while a batch is read.
+	mu sync.Mutex
+}
+
+func (d *draft) newStep(ctx context.Context, s *span) (*step, error) {
+	// Writers' clocks differ, but a table's history must be in order and in the past.
+	millis := min(s.time.UnixMilli(), time.Now().UnixMilli())
+	if head := d.table.Head(""); head != nil {
+		millis = max(millis, head.TimestampMS)
+	}
+	summary := map[string]string{keyVersion: strconv.FormatInt(s.version, 10)}
+	if s.operation != "" {
+		summary[keyOperation] = fmt.Sprintf("%.100s", s.operation)
+	}
+	next := &step{Step: tabledata.Step{Summary: summary, Time: time.UnixMilli(max(millis, 1))}, ctx: ctx, draft: d, seen: map[string]bool{}}
+	return next, d.follower.Load(ctx, d.table)
+}
+
+// add makes a logical file live, in place of any that has its path.
+func (s *step) add(file *fileAction) error {
+	if s.seen[file.Path] {
+		return refuse("the Delta table's checkpoint lists %s twice", file.Path)
+	}
+	s.seen[file.Path] = true
+	if s.pending = append(s.pending, file); len(s.pending) < batchFiles {
+		return nil
+	}
+	return s.flush()
+}
+
+func (s *step) flush() error {
+	err := parallel.Each(s.pending, concurrentFooters, s.convert)
+	s.pending = nil
+	if errors.Is(err, storage.ErrNotFound) {
+		return refuse("the Delta log names a file that is gone: %w", err)
+	}
+	return err
+}
+
+// commit adds the snapshot to the draft, unless it would change nothing, and starts another like it.
+func (s *step) commit() error {
+	if err := s.flush(); err != nil || len(s.Added)+len(s.Removed)+len(s.Cleared) == 0 {
+		return err
+	}
+	d := s.draft
+	staged, err := d.follower.Stage(s.ctx, d.table, s.Step)
+	if err != nil {
+		return err
+	}
+	d.snapshots, s.Added, s.Removed, s.Cleared = append(d.snapshots, staged), nil, nil, nil
+	return d.apply(staged.Updates...)
+}
+
+func (s *step) convert(add *fileAction) error {
+	d := s.draft
+	file, err := s.locate(add)
+	if err != nil {
+		return err
+	}
+	if live := d.follower.Find(add.Path); live != nil && live.Is(file) {
+		if file.Rows = live.Rows; live.Deleted > 0 {
+			s.locked(func() { s.Cleared = append(s.Cleared, add.Path) })
+		}
+	} else if file, err = s.adopt(add, file, live != nil); err != nil {
+		return err
+	}
+	if add.Vector == nil {
+		return nil
+	}
+	positions, err := d.log.positions(s.ctx, add, file.Rows)
+	if err != nil || positions.IsEmpty() {
+		return err
+	}
+	deletes, err := d.table.WriteDeletes(s.ctx, file, positions)
+	s.locked(func() { s.Added, d.deletes = append(s.Added, deletes...), append(d.deletes, deletes...) })
+	return err
+}
+
+func (s *step) locked(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+}
+
+// locate describes a file as far as the log does: by its path, size and partition.
+func (s *step) locate(add *fileAction) (*tabledata.DataFile, error) {
+	table := s.draft.table.Metadata
+	partitioning := table.Spec()
+	file := &tabledata.DataFile{Path: add.Path, Size: add.Size, SpecID: table.DefaultSpecID, Partition: make([]iceberg.Literal, partitioning.NumFields())}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, field := range partitioning.Fields() {
+		typ, _ := table.Schema().FindTypeByID(field.SourceID())
+		text := lookUp(add.PartitionValues, s.draft.mapping.physical(field.SourceID())[0])
+		var err error
+		if file.Partition[i], err = partitionValue(text, typ); err != nil {
+			return nil, refuse("the Delta log gives %s the value %.80q for its partition column %q, which is a %s", add.Path, text, field.Name, typ)
+		}
+	}
+	return file, s.draft.log.holds(add.Path)
+}
+
+// adopt reads a file's footer, checks that engines will read it as Delta does, and adds it.
+func (s *step) adopt(add *fileAction, located *tabledata.DataFile, replaces bool) (*tabledata.DataFile, error) {
+	d, schema := s.draft, s.draft.table.Metadata.Schema()
+	foreign, err := tabledata.OpenForeign(s.ctx, d.table.Store, add.Path, add.Size)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := d.mapping.admit(add.Path, foreign.Columns(), schema); err != nil {
+		return nil, err
+	}
+	file, err := foreign.Describe(s.ctx, schema, d.mapping.fields)
+	if err != nil {
+		return nil, err
+	}
+	file.SpecID, file.Partition = located.SpecID, located.Partition
+	for _, id := range borrowTimeBounds(file, add, schema, d.mapping) {
+		d.inexact[id] = true
+	}
+	if s.Added = append(s.Added, file); replaces {
+		s.Removed = append(s.Removed, add.Path)
+	}
+	return file, nil
+}

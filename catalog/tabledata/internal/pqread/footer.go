@@ -1,0 +1,168 @@
+package pqread
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+
+	"tarn/catalog/tabledata/internal/filter"
+	"tarn/catalog/tabledata/internal/value"
+)
+
+// openFile reads a file's footer, and counts its rows.
+func openFile(s *source, whole int64, properties *parquet.ReaderProperties) (_ *pqarrow.FileReader, rows int64, _ error) {
+	section, err := s.open(whole)
+	if err != nil {
+		return nil, 0, err
+	}
+	stored, err := file.NewParquetReader(section, file.WithReadProps(properties))
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, group := range stored.MetaData().RowGroups {
+		if rows += group.NumRows; group.NumRows < 0 || rows < 0 {
+			return nil, 0, fmt.Errorf("a row group has %d rows", group.NumRows)
+		}
+	}
+	// The Arrow schema that a writer may have left there would bring back dictionaries and the like.
+	stored.MetaData().FileMetaData.KeyValueMetadata = nil
+	meta, err := hideInt96(stored.MetaData())
+	if meta != nil {
+		stored, err = file.NewParquetReader(section, file.WithReadProps(properties), file.WithMetadata(meta))
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	reader, err := pqarrow.NewFileReader(stored, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+	return reader, rows, err
+}
+
+// Footer is what a file says about itself.
+type Footer struct {
+	Rows    int64
+	Columns []Column
+
+	file *pqarrow.FileReader
+}
+
+// Column is a stored field at any depth. As in a name mapping, a list's child is "element", and a
+// map's are "key" and "value".
+type Column struct {
+	Name string
+	// ID is 0 if the field has none.
+	ID       int
+	Type     arrow.DataType
+	Children []Column
+}
+
+// INT96 reports whether the column may hold timestamps in Parquet's oldest form.
+func (c Column) INT96() bool {
+	fixed, ok := c.Type.(*arrow.FixedSizeBinaryType)
+	return ok && fixed.ByteWidth == int96Bytes
+}
+
+// ReadFooter fetches the end of a file. An error is the store's, or else spec.ErrUnprocessable.
+func ReadFooter(ctx context.Context, fetch Fetch, size int64) (_ *Footer, err error) {
+	s := &source{fetch: fetch, size: size}
+	defer s.blame(ctx, &err)
+	if size <= 0 {
+		return nil, fmt.Errorf("its size is given as %d", size)
+	}
+	f := &Footer{}
+	if f.file, f.Rows, err = openFile(s, tailBytes, parquet.NewReaderProperties(memory.DefaultAllocator)); err != nil {
+		return nil, err
+	}
+	for _, field := range f.file.Manifest.Fields {
+		f.Columns = append(f.Columns, column(field, field.Field.Name))
+	}
+	return f, nil
+}
+
+func column(f pqarrow.SchemaField, name string) Column {
+	c := Column{Name: name, ID: ownID(f), Type: f.Field.Type}
+	switch c.Type.ID() {
+	case arrow.MAP:
+		pair := f.Children[0].Children
+		c.Children = []Column{column(pair[0], "key"), column(pair[1], "value")}
+	case arrow.LIST:
+		c.Children = []Column{column(f.Children[0], "element")}
+	default:
+		for _, child := range f.Children {
+			c.Children = append(c.Children, column(child, child.Field.Name))
+		}
+	}
+	return c
+}
+
+// Summary is what all row groups say about a field that has one value a row.
+type Summary struct {
+	Field iceberg.NestedField
+	// Nulls is nil unless every row group counts them. Lower and Upper are nil unless all have both.
+	Nulls        *int64
+	Lower, Upper iceberg.Literal
+}
+
+// Summarize checks that the file can be read as some fields, and summarizes those that it stores.
+func (f *Footer) Summarize(ctx context.Context, fields []iceberg.NestedField, mapping iceberg.NameMapping) (all []Summary, err error) {
+	defer new(source).blame(ctx, &err)
+	p, err := project(f.file.Manifest.Fields, Request{Fields: fields, Mapping: mapping})
+	if err != nil {
+		return nil, err
+	}
+	var visit func([]iceberg.NestedField)
+	visit = func(fields []iceberg.NestedField) {
+		for _, field := range fields {
+			if inner, ok := field.Type.(*iceberg.StructType); ok {
+				visit(inner.FieldList)
+			} else if _, ok := p.scalars[field.ID]; ok {
+				all = append(all, f.summarize(p, field))
+			}
+		}
+	}
+	visit(fields)
+	return all, nil
+}
+
+func (f *Footer) summarize(p *projection, field iceberg.NestedField) Summary {
+	meta := f.file.ParquetReader().MetaData()
+	var nulls int64
+	var whole filter.Range
+	counted, bounded := true, true
+	for i, group := range meta.RowGroups {
+		if group.NumRows == 0 {
+			continue
+		}
+		if stats := group.Columns[p.scalars[field.ID].leaf].MetaData.Statistics; stats != nil && stats.NullCount != nil {
+			nulls += *stats.NullCount
+		} else {
+			counted = false
+		}
+		r := p.rangeOf(meta, i, field)
+		switch {
+		case r.NoOthers:
+		case r.Lower == nil || r.Upper == nil:
+			bounded = false
+		default:
+			if whole.Lower == nil || value.Compare(r.Lower, whole.Lower) < 0 {
+				whole.Lower = r.Lower
+			}
+			if whole.Upper == nil || value.Compare(r.Upper, whole.Upper) > 0 {
+				whole.Upper = r.Upper
+			}
+		}
+	}
+	s := Summary{Field: field}
+	if counted {
+		s.Nulls = &nulls
+	}
+	if bounded {
+		s.Lower, s.Upper = whole.Lower, whole.Upper
+	}
+	return s
+}
