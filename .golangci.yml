@@ -54,10 +54,13 @@ linters:
           files: ["${config-path}/spec/**", "${config-path}/auth/**", "${config-path}/catalog/**", "${config-path}/ingest/**", "${config-path}/storage/**"]
           deny:
             - { pkg: github.com/labstack/echo, desc: only server knows echo }
+        glue:
+          files: ["${config-path}/spec/**", "${config-path}/auth/**", "${config-path}/catalog/**", "${config-path}/ingest/**", "${config-path}/server/**", "!${config-path}/catalog/importer/glue.go"]
+          deny:
+            - { pkg: github.com/aws/, desc: only storage and the Glue importer know the AWS SDK }
         backends:
           files: ["${config-path}/spec/**", "${config-path}/auth/**", "${config-path}/catalog/**", "${config-path}/ingest/**", "${config-path}/server/**"]
           deny:
-            - { pkg: github.com/aws/, desc: only storage knows a cloud SDK }
             - { pkg: github.com/Azure/, desc: only storage knows a cloud SDK }
             - { pkg: go.etcd.io/bbolt, desc: only storage knows the metastore's engine }
             - { pkg: github.com/apache/iceberg-go/io/gocloud, desc: adapt storage to iceberg-go instead }

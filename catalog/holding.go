@@ -41,7 +41,7 @@ type Holding struct {
 	// Claims are a namespace's folders, or the locations of any other object.
 	Claims  []storage.Location
 	Dropped bool
-	// Unregistered marks a dropped table that was handed to another catalog, and Doomed one whose purge is delayed.
+	// Unregistered marks a dropped table that was handed to another catalog or still belongs to one, and Doomed one whose purge is delayed.
 	Unregistered, Doomed bool
 }
 
@@ -67,7 +67,7 @@ func (c Custodian) Holdings(ctx context.Context) (all []Holding, err error) {
 			}
 			if t.Was.Lakehouse == c.id {
 				h := t.Object.holding(t.Was.Name, true)
-				h.Unregistered, h.Doomed = t.Unregistered, t.Doomed
+				h.Unregistered, h.Doomed = t.Unregistered || t.Object.inPlace(), t.Doomed
 				all = append(all, h)
 			}
 		}

@@ -257,6 +257,9 @@ func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifie
 	})
 }
 
+// errCurrent ends an edit early, so that a repeat that finds nothing new writes nothing, not even an audit entry for each table.
+var errCurrent = errors.New("the object is up to date")
+
 // take commits an import's edit, under the name that the object has here by now. Decide sets the next
 // document, and sees no object but the origin's own; last is nil if none was imported before.
 func (in *Intake) take(ctx context.Context, kind Kind, g origin, decide func(ctx context.Context, e *edit, last *arrival) (changes bool, err error)) (Taken, error) {
@@ -287,6 +290,8 @@ func (in *Intake) take(ctx context.Context, kind Kind, g origin, decide func(ctx
 				taken.Status = spec.ImportImported
 			case changes:
 				taken.Status = spec.ImportRefreshed
+			case err == nil && !e.always:
+				return errCurrent
 			}
 			return err
 		},
@@ -302,6 +307,9 @@ func (in *Intake) take(ctx context.Context, kind Kind, g origin, decide func(ctx
 		}
 	} else {
 		err = l.commit(ctx, callers, e)
+	}
+	if errors.Is(err, errCurrent) {
+		return taken, nil
 	}
 	return taken, err
 }

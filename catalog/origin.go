@@ -86,7 +86,15 @@ func (p *place) writable() error {
 	if !p.object.mirror() {
 		return nil
 	}
-	return spec.ErrForbidden.Errorf("%s is a read-only mirror, which only an import changes. Once nothing writes to its source any more, an administrator can run: tarn promote %[1]s", p.name)
+	return spec.ErrForbidden.Errorf("%s is a read-only mirror, which only an import changes. Once nothing writes to its source any more, an administrator can run: %s", p.name, p.promotion())
+}
+
+// promotion is the command that promotes the place's table.
+func (p *place) promotion() string {
+	if p.lakehouse.Name == DefaultLakehouse {
+		return "tarn promote " + p.name.String()
+	}
+	return "tarn promote " + p.name.String() + " --lakehouse " + p.lakehouse.Name
 }
 
 // deltaSource returns the folder of the Delta table that a table began as, if any.

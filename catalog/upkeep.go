@@ -87,7 +87,7 @@ func (l *Lakehouse) LoadUpkeep(ctx context.Context, caller Caller, name spec.Ide
 			return err
 		}
 		if id, u.Claims, borrowed = p.object.ID, p.object.ownClaims(), p.object.borrowed(); borrowed && need == auth.Manage {
-			return spec.ErrConflict.Errorf("%s was imported, and its source may still count on its files. Once nothing else writes or maintains it, an administrator can run: tarn promote %[1]s", name)
+			return spec.ErrConflict.Errorf("%s was imported, and its source may still count on its files. Once nothing else writes or maintains it, an administrator can run: %s", name, p.promotion())
 		}
 		if u.Layers, err = p.layers(tx); err != nil {
 			return err

@@ -100,6 +100,9 @@ var matrixRules = map[string]matrixRule{
 	"POST" + onAdminTable + "/refs/{ref}/fast-forward":   {need: needWrite, body: `{"ref":"main"}`, passes: http.StatusNotFound},
 	"DELETE" + onAdminTable + "/refs/{ref}":              {need: needWrite, passes: http.StatusNotFound},
 
+	"POST" + onLakehouse + "/import":   {need: needAdmin, passes: http.StatusBadRequest},
+	"POST" + onAdminTable + "/promote": {need: needAdmin, passes: http.StatusConflict},
+
 	"GET" + onAdmin + "/whoami":                {need: needKey},
 	"GET" + onAdmin + "/explain":               {need: needManage, query: "principal={name}&privilege=read&namespace={namespace}&table={table}"},
 	"GET" + onAdmin + "/backup":                {need: needAdmin},

@@ -108,6 +108,9 @@ func routes() []route {
 		{method: post, path: tableAdminPath + "/refs/{ref}/fast-forward", action: "fast-forward", handle: fastForward},
 		{method: del, path: tableAdminPath + "/refs/{ref}", action: "drop-ref", handle: dropRef},
 
+		{method: post, path: lakehouseAdminPath + "/import", action: "import", handle: runImport},
+		{method: post, path: tableAdminPath + "/promote", action: "promote-table", handle: promoteTable},
+
 		{method: get, path: adminPath + "/whoami", action: "whoami", handle: whoami},
 		{method: get, path: adminPath + "/explain", action: "explain", handle: explain},
 		{method: get, path: adminPath + "/backup", action: "back-up", handle: backUp},

@@ -38,9 +38,19 @@ func (s *Server) openStorage(ctx context.Context) (config catalog.Config, err er
 		config.Lakehouses = append(config.Lakehouses, catalog.LakehouseConfig{Name: lakehouse.Name, Aliases: lakehouse.Aliases, Root: root})
 	}
 	for _, url := range s.settings.AllowLocations {
-		root, err := s.openExtraRoot(ctx, url, known)
+		root, err := s.openExtraRoot(ctx, url, known, s.settings.ExtraRoot)
 		if err != nil {
 			return config, fmt.Errorf("allow-location: %w", err)
+		}
+		config.ExtraRoots = append(config.ExtraRoots, root)
+	}
+	for i, extra := range s.settings.ExtraRoots {
+		if extra.Bucket == "" || extra.Name != "" || extra.Aliases != nil {
+			return config, fmt.Errorf("extra-roots, item %d: it needs a destination-bucket, and takes no name or aliases", i+1)
+		}
+		root, err := s.openExtraRoot(ctx, extra.Bucket, known, func(storage.Location) settings.Lakehouse { return extra })
+		if err != nil {
+			return config, fmt.Errorf("extra-roots, item %d: %w", i+1, err)
 		}
 		config.ExtraRoots = append(config.ExtraRoots, root)
 	}
@@ -75,7 +85,7 @@ func (s *Server) openLakehouse(ctx context.Context, l settings.Lakehouse) (stora
 
 // openExtraRoot keeps the spelling that clients will use. So that no file has two names, of which
 // the catalog would guard one, a root behind a symbolic link must lie apart from the known ones.
-func (s *Server) openExtraRoot(ctx context.Context, url string, known []storage.Location) (storage.Root, error) {
+func (s *Server) openExtraRoot(ctx context.Context, url string, known []storage.Location, settingsOf func(storage.Location) settings.Lakehouse) (storage.Root, error) {
 	loc, err := storage.ParseLocation(url)
 	if err != nil {
 		return storage.Root{}, err
@@ -87,7 +97,7 @@ func (s *Server) openExtraRoot(ctx context.Context, url string, known []storage.
 	if target != loc && slices.ContainsFunc(known, target.Overlaps) {
 		return storage.Root{}, fmt.Errorf("%s leads through a symbolic link to Tarn's own folders: write it as %s", url, target)
 	}
-	return s.openRoot(ctx, loc, s.settings.ExtraRoot(loc))
+	return s.openRoot(ctx, loc, settingsOf(loc))
 }
 
 func withoutLinks(loc storage.Location) (storage.Location, error) {

@@ -33,6 +33,8 @@ func (s *Settings) readFile(getenv func(string) string) error {
 		switch key.Value {
 		case "lakehouses":
 			return s.readLakehouses(value)
+		case "extra-roots":
+			return readList(value, &s.ExtraRoots)
 		case "issuers":
 			return readList(value, &s.Issuers)
 		}

@@ -36,6 +36,8 @@ type Settings struct {
 	Traces bool
 	// Lakehouses always holds the default one, first.
 	Lakehouses []Lakehouse
+	// ExtraRoots are like AllowLocations, each with its own credentials. They have no names.
+	ExtraRoots []Lakehouse
 	// Depot holds the storage variables of the environment, which also open AllowLocations.
 	Depot Lakehouse
 
