@@ -1,9 +1,11 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tarn/catalog"
@@ -30,20 +32,25 @@ func consoleCaller(r *request) error {
 	return r.ok(r.caller.Principal.Principal)
 }
 
-// consoleNames answers with a page of the names that hold every word of q, in all lakehouses.
-// A search is one entry in the audit log, and not three for each namespace.
+// consoleNames answers with a page of names: those in one lakehouse or namespace, or else those
+// anywhere that hold every word of q. It is one entry in the audit log, and not three for each namespace.
 func consoleNames(r *request) error {
-	var query struct {
-		Text  string `query:"q"`
-		Skip  int    `query:"skip"`
-		Limit int    `query:"limit"`
+	query, err := r.query()
+	if err != nil {
+		return err
 	}
-	if err := r.Bind(&query); err != nil {
-		return spec.ErrBadRequest.Errorf("skip and limit must be whole numbers")
+	s := nameSearch{ctx: r.ctx(), caller: r.caller, words: strings.Fields(strings.ToLower(query.Get("q"))), flat: query.Has("lakehouse")}
+	s.skip, _ = strconv.Atoi(query.Get("skip")) // The console sends numbers.
+	s.limit, _ = strconv.Atoi(query.Get("limit"))
+	if s.flat {
+		lakehouse, err := r.server.catalog.Lakehouse(query.Get("lakehouse"))
+		if err == nil {
+			err = s.walk(lakehouse, query["namespace"])
+		}
+		return r.result(s.found, err)
 	}
-	s := nameSearch{request: r, words: strings.Fields(strings.ToLower(query.Text)), skip: query.Skip, limit: query.Limit}
-	s.quiet.Principal = new(*r.caller.Principal)
-	s.quiet.Trail = nil
+	s.caller.Principal = new(*r.caller.Principal)
+	s.caller.Trail = nil
 	for _, lakehouse := range r.server.catalog.Lakehouses() {
 		r.trail.Touch(spec.AuditObject{Lakehouse: lakehouse.Name})
 		s.offer(foundName{Lakehouse: lakehouse.Name})
@@ -62,9 +69,11 @@ type foundName struct {
 }
 
 type nameSearch struct {
-	request     *request
-	quiet       catalog.Caller
-	words       []string
+	ctx    context.Context
+	caller catalog.Caller
+	words  []string
+	// flat keeps the search out of inner namespaces.
+	flat        bool
 	skip, limit int
 	found       []foundName
 }
@@ -82,10 +91,10 @@ func (n foundName) lacks(word string) bool {
 	return !strings.Contains(strings.ToLower(strings.Join(parts, ".")), word)
 }
 
-// offer takes a name that matches. Without words, that is every table and view.
+// offer takes a name that matches. A deep search without words is for every table and view.
 func (s *nameSearch) offer(name foundName) {
 	switch {
-	case len(s.found) >= s.limit, len(s.words) == 0 && name.Name == "", slices.ContainsFunc(s.words, name.lacks):
+	case len(s.found) >= s.limit, !s.flat && len(s.words) == 0 && name.Name == "", slices.ContainsFunc(s.words, name.lacks):
 	case s.skip > 0:
 		s.skip--
 	default:
@@ -94,12 +103,16 @@ func (s *nameSearch) offer(name foundName) {
 }
 
 func (s *nameSearch) walk(lakehouse *catalog.Lakehouse, namespace spec.Namespace) error {
-	for _, kind := range []catalog.Kind{catalog.KindTable, catalog.KindView, catalog.KindNamespace} {
+	for _, kind := range []catalog.Kind{catalog.KindNamespace, catalog.KindTable, catalog.KindView} {
 		if len(s.found) >= s.limit || namespace == nil && kind != catalog.KindNamespace {
-			continue
+			break
 		}
-		names, _, err := lakehouse.List(s.request.ctx(), s.quiet, kind, namespace, catalog.Page{})
-		if errors.Is(err, spec.ErrNoSuchNamespace) {
+		var page catalog.Page
+		if len(s.words) == 0 && (s.flat || kind != catalog.KindNamespace) {
+			page.Size = s.skip + s.limit
+		}
+		names, _, err := lakehouse.List(s.ctx, s.caller, kind, namespace, page)
+		if !s.flat && errors.Is(err, spec.ErrNoSuchNamespace) {
 			return nil // It was dropped after it was listed.
 		}
 		for i := 0; i < len(names) && err == nil; i++ {
@@ -108,8 +121,9 @@ func (s *nameSearch) walk(lakehouse *catalog.Lakehouse, namespace spec.Namespace
 				continue
 			}
 			inner := append(slices.Clip(namespace), names[i])
-			s.offer(foundName{Lakehouse: lakehouse.Name, Namespace: inner})
-			err = s.walk(lakehouse, inner)
+			if s.offer(foundName{Lakehouse: lakehouse.Name, Namespace: inner}); !s.flat {
+				err = s.walk(lakehouse, inner)
+			}
 		}
 		if err != nil {
 			return err

@@ -51,12 +51,12 @@ func rawPath(r *http.Request) string {
 
 // noRoute answers a request that the router could not place.
 func (s *Server) noRoute(err error, c echo.Context) {
-	r := &request{Context: c, server: s}
-	if errors.Is(err, echo.ErrMethodNotAllowed) {
-		r.fail(errMethod.Errorf("%.200s does not take %s, only %s", r.Request().URL.Path, r.Request().Method, c.Response().Header().Get(echo.HeaderAllow)))
-		return
-	}
-	r.fail(r.errNoRoute())
+	s.serve(route{open: true, handle: func(r *request) error {
+		if errors.Is(err, echo.ErrMethodNotAllowed) {
+			return errMethod.Errorf("%.200s does not take %s, only %s", r.Request().URL.Path, r.Request().Method, c.Response().Header().Get(echo.HeaderAllow))
+		}
+		return r.errNoRoute()
+	}}, c)
 }
 
 func (r *request) errNoRoute() error {

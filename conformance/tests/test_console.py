@@ -60,7 +60,7 @@ def test_a_newcomer_signs_in_and_uploads_a_file(visit, tarn):
     expect(you.page.get_by_label("Strategy")).to_have_value("merge")
     assert tarn.call("GET", "/v1/namespaces")["namespaces"] == [], "a check writes nothing"
     you.press("Load")
-    expect(you.main).to_contain_text("Loaded 3 rows")
+    expect(you.main).to_contain_text("Loaded. 3 inserted.")
     you.follow("Open uploads.web_orders")
     expect(you.main.get_by_role("cell", name="9007199254740993", exact=True)).to_be_visible()
     metadata = tarn.metadata("uploads.web_orders")

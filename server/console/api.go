@@ -141,18 +141,13 @@ func address(path string, query url.Values, pairs ...string) string {
 	return path + "?" + query.Encode()
 }
 
-// paged asks a listing for one page. An empty token must be sent, or some give everything.
-func paged(route, token string, size int) string {
+// list gets the page of a listing that the visitor asked for. An empty token must be sent, or some give everything.
+func (v *visit) list(route string, into any) error {
 	joint := "?"
 	if strings.Contains(route, "?") {
 		joint = "&"
 	}
-	return route + joint + "pageSize=" + strconv.Itoa(size) + "&pageToken=" + url.QueryEscape(token)
-}
-
-// list gets the page of a listing that the visitor asked for.
-func (v *visit) list(route string, into any) error {
-	return v.get(paged(route, v.Query.Get("page"), pageSize), into)
+	return v.get(route+joint+"pageSize="+strconv.Itoa(pageSize)+"&pageToken="+url.QueryEscape(v.Query.Get("page")), into)
 }
 
 // continueAt links to the next page, if there is a token for one.

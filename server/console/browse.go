@@ -1,23 +1,34 @@
 package console
 
 import (
+	"net/url"
 	"strconv"
-	"strings"
 
 	"tarn/spec"
 )
 
+// maxNeighbours is how many names the navigation shows beside the page's own.
+const maxNeighbours = 20
+
+func (v *visit) names(query url.Values, skip, limit int) (found []place, more bool, err error) {
+	err = v.get(address("/console/names", query, "skip", strconv.Itoa(skip), "limit", strconv.Itoa(limit+1)), &found)
+	return found[:min(len(found), limit)], len(found) > limit, err
+}
+
+func (v *visit) pageOfNames(query url.Values) ([]place, error) {
+	skip, _ := strconv.ParseUint(v.Query.Get("page"), 10, 30)
+	found, more, err := v.names(query, int(skip), pageSize)
+	if more {
+		v.continueAt(strconv.Itoa(int(skip) + pageSize))
+	}
+	return found, err
+}
+
 // showNames is the first page, with every table and view, and the search.
 func showNames(v *visit) error {
-	skip, _ := strconv.Atoi(v.Query.Get("page"))
-	var found []place
-	route := address("/console/names", nil, "q", v.Query.Get("q"), "skip", strconv.Itoa(skip), "limit", strconv.Itoa(pageSize+1))
-	if err := v.get(route, &found); err != nil {
+	found, err := v.pageOfNames(url.Values{"q": v.Query["q"]})
+	if err != nil {
 		return err
-	}
-	if len(found) > pageSize {
-		found = found[:pageSize]
-		v.continueAt(strconv.Itoa(skip + pageSize))
 	}
 	if v.Query.Get("q") != "" {
 		return v.show("Search", "names", found)
@@ -25,34 +36,30 @@ func showNames(v *visit) error {
 	return v.show("Tables and views", "names", found)
 }
 
-// loadContents fills a page from three listings in turn. Its token says which, and where in that.
-func loadContents(v *visit) (any, error) {
-	routes := []string{address(place{Lakehouse: v.At.Lakehouse}.icebergRoute()+"/namespaces", nil, "parent", v.At.levels())}
-	if v.At.Kind() == "namespace" {
-		routes = append(routes, v.At.icebergRoute()+"/tables", v.At.icebergRoute()+"/views")
+func loadContents(v *visit) (any, error) { return v.pageOfNames(v.At.Query()) }
+
+// branch is the part of the tree that the navigation shows: the way down to a place, and its neighbours.
+type branch struct {
+	place
+	Inside  []*branch
+	Current bool
+	More    bool
+}
+
+func (v *visit) loadTree() error {
+	open := v.At
+	if open.Name != "" {
+		open = open.Parent()
 	}
-	which, token, _ := strings.Cut(v.Query.Get("page"), ".")
-	first, _ := strconv.Atoi(which)
-	var found []place
-	for i := max(first, 0); i < len(routes) && v.Next == ""; i, token = i+1, "" {
-		var listing struct {
-			spec.ListNamespacesResponse
-			Identifiers []spec.Identifier
-		}
-		if err := v.get(paged(routes[i], token, max(pageSize-len(found), 1)), &listing); err != nil {
-			return nil, err
-		}
-		for _, namespace := range listing.Namespaces {
-			found = append(found, place{Lakehouse: v.At.Lakehouse, Namespace: namespace})
-		}
-		for _, name := range listing.Identifiers {
-			found = append(found, place{v.At.Lakehouse, name.Namespace, name.Name, strings.HasSuffix(routes[i], "/views")})
-		}
-		if listing.NextPageToken != "" {
-			v.continueAt(strconv.Itoa(i) + "." + listing.NextPageToken)
-		}
+	names, more, err := v.names(open.Query(), 0, maxNeighbours)
+	v.Tree = &branch{place: open, Current: v.At.Name == "", More: more}
+	for _, name := range names {
+		v.Tree.Inside = append(v.Tree.Inside, &branch{place: name, Current: name.Name != "" && name.Name == v.At.Name})
 	}
-	return found, nil
+	for v.Tree.Kind() != "lakehouse" {
+		v.Tree = &branch{place: v.Tree.Parent(), Inside: []*branch{v.Tree}}
+	}
+	return err
 }
 
 func loadProperties(v *visit) (any, error) {

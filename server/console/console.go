@@ -75,6 +75,7 @@ type visit struct {
 	// Tabs are those of At, and Tab is the one shown.
 	Tabs []tab
 	Tab  string
+	Tree *branch
 	// Data belongs to the page's own template.
 	Data any
 	// Next is the address of a listing's next page.

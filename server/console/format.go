@@ -43,7 +43,7 @@ func number(n any, format func(int64) string) string {
 	return "–"
 }
 
-func size(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+func size(n int64) string { return strings.Replace(humanize.IBytes(uint64(max(n, 0))), ".0 ", " ", 1) }
 
 func plural(n int64, noun string) string {
 	if n != 1 {

@@ -158,7 +158,10 @@ func showPlace(v *visit) error {
 	v.Held, v.Title, v.Tabs = own.Held, v.At.String(), tabs[v.At.Kind()]
 	shown := v.Tabs[max(slices.IndexFunc(v.Tabs, func(t tab) bool { return t.Name == v.Query.Get("tab") }), 0)]
 	v.Tab = shown.Name
-	var err error
+	err := v.loadTree()
+	if err != nil {
+		return err
+	}
 	if v.Data, err = shown.load(v); err != nil {
 		v.Data = v.shown(err)
 		return v.render(http.StatusOK, "problem")

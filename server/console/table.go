@@ -174,12 +174,12 @@ func loadHealth(v *visit) (any, error) {
 		most = max(most, bucket.Files)
 	}
 	var bars []bar
-	var from int64
+	from := "0"
 	for _, bucket := range reply.Health.FileSizes {
-		label := size(from) + " or more"
+		label := from + " or more"
 		if bucket.UnderBytes != nil {
-			from = *bucket.UnderBytes
-			label = "under " + size(from)
+			to := size(*bucket.UnderBytes)
+			label, from = from+" to "+to, to
 		}
 		bars = append(bars, bar{bucket, label, percent(int64(bucket.Files), int64(most))})
 	}

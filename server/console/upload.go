@@ -22,17 +22,14 @@ func showUpload(v *visit) error { return v.show("Upload a file", "upload", nil) 
 // loaded is what became of a file, or in a dry run what would.
 type loaded struct {
 	spec.IngestResponse
-	Problem *problem
-	Table   place
-	Choices []choice
+	Problem  *problem
+	Table    place
+	Choices  []choice
+	NewTable bool
 	// Rejected holds this load's bad rows.
 	Rejected *grid
-	Sampled  bool
-}
-
-// NewTable reports whether the load would bring every column.
-func (l loaded) NewTable() bool {
-	return !slices.ContainsFunc(l.Choices, func(c choice) bool { return !c.New })
+	// Sampled says that only the start of the file was sent.
+	Sampled, Replaces bool
 }
 
 // choice is a column, with what was chosen for it. Each value in a list is "what:column".
@@ -54,19 +51,20 @@ func upload(v *visit) error {
 	if key := v.r.Header.Get("Idempotency-Key"); key != "" {
 		req.Header.Set("Idempotency-Key", key)
 	}
-	result := loaded{Sampled: form.Has("sampled")}
+	result := loaded{Sampled: form.Has("sampled"), Replaces: form.Get("incremental-strategy") == "replace"}
 	if err := v.exchange(req, &result.IngestResponse); err != nil {
 		_, _ = io.CopyN(io.Discard, v.r.Body, maxDrain) // It ends early for most files.
 		result.Problem = v.shown(err)
 		return v.write(result.Problem.Code, "loaded", result)
 	}
-	if result.DryRun {
+	if result.Table = v.loadedTable(result.IngestResponse.Table); result.DryRun {
+		result.NewTable = statusOf(v.call(http.MethodHead, result.Table.icebergRoute(), nil, nil)) == http.StatusNotFound
 		if result.Choices, err = choices(result.IngestResponse, form); err != nil {
 			return err
 		}
 		return v.write(http.StatusOK, "loaded", result)
 	}
-	if result.Table = v.loadedTable(result.IngestResponse.Table); result.Rows.Rejected > 0 {
+	if result.Rows.Rejected > 0 {
 		rejected := result.Table
 		rejected.Name += "__rejected"
 		// The rows are in, so a failure to show the bad ones is none of the load's.
