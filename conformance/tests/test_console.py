@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from harness.browser import Visitor, running_chromium
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=15_000)
 
 ORDERS = "Order Id,City,Placed\n9007199254740993,Oslo,2026-01-05\n2,Pune,2026-02-06\n3,Lima,2026-02-07\n"
 
@@ -174,7 +174,7 @@ def test_a_user_gets_what_was_granted_and_no_more(visit, tarn):
     expect(analyst.main.get_by_role("button")).to_have_count(0)
     analyst.page.get_by_role("link", name="Upload a file").click()
     analyst.drop_file("orders.csv", ORDERS)
-    expect(analyst.page.get_by_role("alert")).to_contain_text("may not write")
+    expect(analyst.page.get_by_role("alert")).to_contain_text("analyst may not create the table")
     analyst.page.goto(hidden)
     expect(analyst.page.get_by_role("heading", level=1)).to_have_text("Not found")
     analyst.page.goto(f"{tarn.url}/console/audit")
