@@ -161,10 +161,6 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	queue, titles := []string{"./", "./?q=" + url.QueryEscape(name)}, map[string]bool{}
 	for i := 0; i < len(queue); i++ {
 		link, _, _ := strings.Cut(queue[i], "#")
-		// The audit log grows as it is read, and names what is gone.
-		if strings.Contains(link, "audit?") && !strings.HasPrefix(link, "audit?lakehouse") || strings.Contains(link, "gone") {
-			continue
-		}
 		if strings.Contains(link, "either=1") && strings.HasSuffix(link, "v") {
 			assert.Contains(t, b.do(http.MethodGet, link, "", http.StatusSeeOther).Header.Get("Location"), "/lake/console/view?")
 			continue
@@ -177,7 +173,8 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 		assert.NotRegexp(t, `<x-evil|<script>|<style| style=| on[a-z]+=|ZgotmplZ|That failed|Not found|`+servertest.AdminKey, page.text, link)
 		titles[page.find(`<title>(.*) · Tarn`)[0]] = true
 		for _, next := range page.find(` (?:href|src)="([^"#][^"]*)`) {
-			if !slices.Contains(queue, next) {
+			// The audit log names what is gone, too.
+			if !slices.Contains(queue, next) && !strings.Contains(link, "audit") {
 				queue = append(queue, next)
 			}
 		}
