@@ -215,6 +215,22 @@ func TestConsoleTellsADottedNamespaceFromNestedOnes(t *testing.T) {
 	assert.NotContains(t, b.get("table?lakehouse=default&namespace=a&namespace=b&table=t&tab=rows").text, "dotted")
 }
 
+func TestConsoleUploadPassesItsChoicesOnAndCanBeRetried(t *testing.T) {
+	t.Parallel()
+	tarn := servertest.Start(t)
+	b := signedIn(t, tarn.URL, servertest.AdminKey)
+	const page = "upload?lakehouse=default&into=db&table=t&hint=decimal(18,2):price&hint=&partition=16+buckets:id&partition=&partition=identity:city&on-error=skip"
+	for range 2 {
+		reply := b.post(page, "id,city,price\n1,Oslo,2.5\n2,Pune,1,extra\n", http.StatusOK, "Idempotency-Key", "once")
+		assert.Contains(t, reply.text, "1 inserted, 1 set aside")
+	}
+	tarn.Get(dbTables+"/t").WantJSON("metadata.snapshots.#", "1").WantJSON("metadata.partition-specs.0.fields.#.transform", `["bucket[16]","identity"]`)
+	assert.Contains(t, string(tarn.Get("/nilus/v1/default/rows/db.t").Body), `"price":2.50`)
+	next := b.post(page, "id,city,price\n3,Lima,1\n4,Rome,1,more\n", http.StatusOK).text
+	assert.Contains(t, next, "4,Rome,1,more")
+	assert.NotContains(t, next, "Pune", "the bad rows of an earlier load")
+}
+
 func TestConsoleListingsComeInPages(t *testing.T) {
 	t.Parallel()
 	tarn := startCatalog(t)

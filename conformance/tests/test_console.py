@@ -75,9 +75,8 @@ def test_a_newcomer_signs_in_and_uploads_a_file(visit, tarn):
     expect(you.main).to_contain_text("1 inserted, 1 set aside")
     you.press("Load")
     expect(you.main.get_by_role("row").filter(has_text="5,Bern,soon").get_by_role("cell").first).to_have_text("3")
-    with you.page.expect_response("**/upload?*"):
-        you.press("Load")
-    assert rows(tarn, "uploads.web_orders") == 4, "a second press loads nothing twice"
+    expect(you.main.get_by_role("button", name="Load", exact=True)).to_be_disabled()
+    assert rows(tarn, "uploads.web_orders") == 4
 
     you.press("Sign out", you.page.get_by_role("banner"))
     you.page.goto(tarn.url)

@@ -56,6 +56,7 @@ function send(body, dryRun) {
   sent.onloadend = () => {
     showProgress("");
     setLoading(false);
+    if (!dryRun && sent.status === 200) byId("load").disabled = true;
   };
   sent.onerror = () => showFailure("The connection broke, or the file has changed. If you press Load again, no row is loaded twice.");
   sent.onload = () => {
@@ -71,9 +72,11 @@ function send(body, dryRun) {
   sent.send(body);
 }
 
-// changed follows every choice. Until the next, a second press of Load repeats the first and adds nothing.
+// changed follows every choice. Until the next, each press of Load is a retry of one load.
 async function changed() {
   if (!file || loading) return;
+  request?.abort();
+  setLoading(false);
   loadKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const body = await sample();
   if (loading) return;
@@ -89,7 +92,6 @@ function choose(chosen) {
   byId("file-size").textContent = `${file.size.toLocaleString("en")} bytes`;
   if (!namedByHand) field("table").value = file.name.replace(/(\.[a-z]+)?(\.(gz|zst))?$/i, "").replaceAll(".", "_");
   byId("columns").replaceChildren();
-  setLoading(false);
   changed();
 }
 
