@@ -24,7 +24,7 @@ import (
 const (
 	// workers is how many objects are listed or taken in at a time.
 	workers        = 8
-	defaultTimeout = 10 * time.Minute
+	defaultTimeout = time.Hour
 	maxTimeout     = 24 * time.Hour
 	// callTimeout bounds one call to a catalog, which should need far less than a table's conversion.
 	callTimeout = 30 * time.Second

@@ -36,7 +36,7 @@ paths:
                     aws-session-token: *secret
                 schema-filter: {$ref: "#/components/schemas/NameFilter"}
                 table-filter: {$ref: "#/components/schemas/NameFilter"}
-                timeout-ms: {type: integer, format: int64, default: 600000, description: The most time for one table.}
+                timeout-ms: {type: integer, format: int64, default: 3600000, description: The most time for one table.}
                 dry-run: {type: boolean}
                 read-only: {type: boolean, description: Make mirrors of Iceberg tables too.}
                 include-dropped: {type: boolean, description: Bring in again what was dropped here after an earlier import.}
