@@ -1,4 +1,4 @@
-// Package auth knows who is calling and what they hold: principals, keys, tokens and grants.
+// Package auth knows who is calling and what they hold: principals, keys, tokens, grants, tags and policies.
 //
 // Nothing is cached. Every request reads the metastore, so a revocation holds from the next one.
 package auth

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +21,8 @@ type Grant struct {
 	Object    string    `json:"object"`
 	// Ancestors are the objects on the way to Object, which the grant makes visible.
 	Ancestors []string `json:"ancestors"`
+	// Tags, if set, narrows the grant to the tables and views inside Object that match.
+	Tags spec.TagExpression `json:"tags,omitempty"`
 }
 
 // Subject is a principal's id or a role's name, behind a prefix that tells which.
@@ -54,7 +57,10 @@ func (s Subject) Names(tx metastore.Reader) (principal, role string, err error) 
 }
 
 // Has reports whether a grant is to the principal or to one of its roles.
-func (p *Principal) Has(g *Grant) bool { return slices.Contains(p.subjects(), string(g.Subject)) }
+func (p *Principal) Has(g *Grant) bool { return p.Is(g.Subject) }
+
+// Is reports whether a subject is the principal or one of its roles.
+func (p *Principal) Is(subject Subject) bool { return slices.Contains(p.subjects(), string(subject)) }
 
 func (p *Principal) subjects() []string {
 	subjects := []string{string(p.Subject())}
@@ -79,7 +85,8 @@ func FindSubject(tx metastore.Reader, principal, role string) (Subject, error) {
 	return found.Subject(), nil
 }
 
-// Held returns the highest privilege that a principal is granted on any of the objects.
+// Held returns the highest privilege that a principal is granted on any of the objects. It leaves
+// out the grants that name tags.
 func Held(tx metastore.Reader, who *Principal, objects ...string) (Privilege, error) {
 	if who.IsAdmin() {
 		return Manage, nil
@@ -91,7 +98,9 @@ func Held(tx metastore.Reader, who *Principal, objects ...string) (Privilege, er
 				if err != nil {
 					return None, err
 				}
-				held = max(held, grant.Privilege)
+				if grant.Tags == nil {
+					held = max(held, grant.Privilege)
+				}
 			}
 		}
 	}
@@ -115,7 +124,7 @@ func AddGrant(tx metastore.Tx, g Grant) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if same.Privilege == g.Privilege {
+		if same.Privilege == g.Privilege && maps.EqualFunc(same.Tags, g.Tags, slices.Equal) {
 			return same.ID, nil
 		}
 	}
@@ -141,8 +150,11 @@ func GrantsOn(tx metastore.Reader, object string) ([]*Grant, error) {
 	return objectGrants.All(tx, object)
 }
 
-// revokeFrom deletes every grant to a subject, and returns how many there were.
+// revokeFrom deletes every grant and policy that names a subject, and returns how many there were.
 func revokeFrom(tx metastore.Tx, subject Subject) (revoked int, err error) {
+	if revoked, err = release(tx, subject); err != nil {
+		return 0, err
+	}
 	all, err := grants.All(tx)
 	for _, g := range all {
 		if g.Subject == subject {
@@ -181,8 +193,7 @@ func MoveGrants(tx metastore.Tx, object string, ancestors []string) error {
 	return err
 }
 
-// RemoveGrants deletes every grant on an object.
-func RemoveGrants(tx metastore.Tx, object string) error {
+func removeGrants(tx metastore.Tx, object string) error {
 	all, err := objectGrants.All(tx, object)
 	for _, g := range all {
 		err = errors.Join(err, g.Remove(tx))

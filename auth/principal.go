@@ -139,10 +139,16 @@ func (d *Directory) CreatePrincipal(ctx context.Context, who *Principal, details
 // provider last gave it. It leaves it to its caller to authorize that.
 func FindPrincipal(tx metastore.Reader, name string) (*Principal, error) {
 	found, err := findPrincipal(tx, name)
-	if err == nil && found.External != nil {
-		found.Roles = sortedSet(slices.Concat(found.Roles, found.External.Roles))
+	if err == nil {
+		found.addClaimedRoles()
 	}
 	return found, err
+}
+
+func (p *Principal) addClaimedRoles() {
+	if p.External != nil {
+		p.Roles = sortedSet(slices.Concat(p.Roles, p.External.Roles))
+	}
 }
 
 func findPrincipal(tx metastore.Reader, name string) (found *Principal, err error) {
@@ -208,7 +214,7 @@ func assign[T any](field, given *T) {
 	}
 }
 
-// DeletePrincipal removes a principal with its keys and grants.
+// DeletePrincipal removes a principal with its keys, grants and policies.
 func (d *Directory) DeletePrincipal(ctx context.Context, who *Principal, name string) error {
 	return d.administer(ctx, who, func(tx metastore.Tx) error {
 		p, err := findPrincipal(tx, name)

@@ -25,13 +25,22 @@ func (d *Directory) Roles(ctx context.Context, who *Principal) (roles []spec.Rol
 				members[role] = append(members[role], p.Name)
 			}
 		}
+		named := func(subject Subject) {
+			if role, isRole := subject.role(); isRole && members[role] == nil {
+				members[role] = []string{}
+			}
+		}
 		for grant, err := range grants.Scan(tx) {
 			if err != nil {
 				return err
 			}
-			if role, isRole := grant.Subject.role(); isRole && members[role] == nil {
-				members[role] = []string{}
+			named(grant.Subject)
+		}
+		for policy, err := range policies.Scan(tx) {
+			if err != nil {
+				return err
 			}
+			named(policy.Subject)
 		}
 		roles = []spec.Role{}
 		for _, name := range slices.Sorted(maps.Keys(members)) {
@@ -51,7 +60,7 @@ func (d *Directory) SetRole(ctx context.Context, who *Principal, role spec.Role)
 	})
 }
 
-// DeleteRole takes a role from every principal, and removes its grants.
+// DeleteRole takes a role from every principal, and removes its grants and policies.
 func (d *Directory) DeleteRole(ctx context.Context, who *Principal, name string) error {
 	return d.administer(ctx, who, func(tx metastore.Tx) error {
 		members, err := setMembers(tx, who, spec.Role{Name: name})

@@ -117,7 +117,7 @@ func (p *place) vet(ctx context.Context, callers []Caller, wanted, fresh []stora
 		if theirs, err = p.stagedBy(tx, callers...); err != nil {
 			return err
 		}
-		onLakehouse, err = auth.Held(tx, p.caller.Principal, p.lakehouse.id)
+		onLakehouse, err = p.heldToAdopt(tx)
 		return err
 	})
 	if err != nil || onLakehouse == auth.Manage {
@@ -134,7 +134,7 @@ func (p *place) vet(ctx context.Context, callers []Caller, wanted, fresh []stora
 		if empty, err := p.lakehouse.empty(ctx, loc.String(), theirs); err != nil {
 			return nil, err
 		} else if !empty {
-			return nil, spec.ErrForbidden.Errorf("the location %s holds files already; adopting them takes the privilege manage on the lakehouse %s", loc, p.lakehouse.Name)
+			return nil, spec.ErrForbidden.Errorf("the location %s holds files already; adopting them takes the privilege manage on the lakehouse %s, under no policy", loc, p.lakehouse.Name)
 		}
 	}
 	return displaced, nil
@@ -151,6 +151,9 @@ func (p *place) takeClaims(tx metastore.Tx, wanted []storage.Location, heir bool
 		return err
 	}
 	for _, dropped := range displaced {
+		if heir && err == nil {
+			err = p.succeed(tx, dropped)
+		}
 		if err = errors.Join(err, dropped.end(tx)); heir {
 			p.object.ReadOnly = slices.Concat(p.object.ReadOnly, dropped.Object.ReadOnly)
 		}

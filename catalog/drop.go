@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"tarn/auth"
@@ -13,7 +12,7 @@ import (
 	"tarn/storage/metastore"
 )
 
-// tombstone stands for a dropped object. It keeps the claims and grants, so that the files left
+// tombstone stands for a dropped object. It keeps the claims, grants, tags and policies, so that the files left
 // behind stay out of reach of those who could not read them before.
 type tombstone struct {
 	Object object  `json:"object"`
@@ -35,13 +34,12 @@ type tombstone struct {
 const tombstones = metastore.Records[tombstone]("tombstone") // by id
 
 func (t *tombstone) managedBy(tx metastore.Reader, caller Caller) (bool, error) {
-	held, err := auth.Held(tx, caller.Principal, slices.Concat(t.Containers, t.Object.sharers())...)
-	return held == auth.Manage, err
+	return t.site().managedBy(tx, caller)
 }
 
 // end forgets a dropped object.
 func (t *tombstone) end(tx metastore.Tx) error {
-	return errors.Join(releaseClaims(tx, t.Object.Claims...), auth.RemoveGrants(tx, t.Object.ID), forgetUpkeep(tx, t.Was.Lakehouse, t.Object.ID), t.remove(tx))
+	return errors.Join(releaseClaims(tx, t.Object.Claims...), t.forget(tx), forgetUpkeep(tx, t.Was.Lakehouse, t.Object.ID), t.remove(tx))
 }
 
 func claimsOf(dropped []*tombstone) (locations []storage.Location) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -66,31 +67,76 @@ func (c *Catalog) Explain(ctx context.Context, caller Caller, question spec.Gran
 	if err != nil {
 		return answer, err
 	}
+	var on site
+	var s standing
+	var policies []namedPolicy
 	err = c.store.View(ctx, func(tx metastore.Reader) error {
 		who, toAsk := caller.Principal, auth.None
 		if question.Principal != "" && question.Principal != caller.Name {
 			toAsk = auth.Manage
 		}
-		on, err := c.target(tx, caller, question, toAsk)
+		on, err = c.target(tx, caller, question, toAsk)
 		if err == nil && toAsk == auth.Manage {
 			who, err = auth.FindPrincipal(tx, question.Principal)
 		}
 		if err == nil {
-			answer, err = c.explain(tx, who, on, need, question.Lakehouse)
+			s, err = on.standing(tx, who)
+		}
+		if err == nil {
+			answer, err = c.explain(tx, who, on, s, need)
+		}
+		// Tags and rules tell of the schema.
+		if err != nil || toAsk == auth.None && s.granted < auth.Describe {
+			s = standing{}
+			return err
+		}
+		if answer.Tags, err = c.tagValues(tx, on); err == nil {
+			policies, err = c.namePolicies(tx, s.rules.Policies)
 		}
 		return err
 	})
-	return answer, err
+	if err != nil || !s.rules.Restrict() {
+		return answer, err
+	}
+	columns, err := c.columnsAt(ctx, on)
+	if err != nil {
+		return answer, err
+	}
+	answer.Restriction = &spec.Restriction{Masks: []spec.Mask{}, Policies: c.withColumns(ctx, policies)}
+	if restriction, closed := s.rules.Bind(columns); closed != nil {
+		answer.Restriction.Closed = closed.Error()
+		if answer.Held = min(s.granted, auth.Describe).String(); need > auth.Describe {
+			answer.Allowed, answer.Reason = false, fmt.Sprintf("principal %s may not %s: %s", cmp.Or(question.Principal, caller.Name), need, closed)
+		}
+	} else {
+		answer.Restriction.RowFilter, answer.Restriction.Masks = restriction.Describe()
+	}
+	return answer, nil
 }
 
-func (c *Catalog) explain(tx metastore.Reader, who *auth.Principal, on target, need auth.Privilege, lakehouse string) (spec.Explanation, error) {
-	answer, held, why := spec.Explanation{Grants: []spec.Grant{}}, auth.None, "no grant to it or to one of its roles reaches there, in the lakehouse "+lakehouse
-	for _, id := range slices.Concat(on.containers, on.sharers) {
+func (c *Catalog) namePolicies(tx metastore.Reader, policies []*auth.Policy) ([]namedPolicy, error) {
+	named := make([]namedPolicy, len(policies))
+	for i, p := range policies {
+		at, err := siteOf(tx, p.Object)
+		if err == nil {
+			named[i], err = c.namePolicy(tx, p, at)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return named, nil
+}
+
+func (c *Catalog) explain(tx metastore.Reader, who *auth.Principal, on site, s standing, need auth.Privilege) (spec.Explanation, error) {
+	answer, held, why := spec.Explanation{Grants: []spec.Grant{}}, auth.None, "no grant to it or to one of its roles reaches there, in the lakehouse "+c.named(on).Lakehouse
+	for _, id := range on.ids() {
 		grants, err := auth.GrantsOn(tx, id)
 		if err != nil {
 			return answer, err
 		}
-		for _, grant := range slices.DeleteFunc(grants, func(g *auth.Grant) bool { return !who.Has(g) }) {
+		// Only a table or view has tags in its standing, so only those match.
+		for _, grant := range slices.DeleteFunc(grants, func(g *auth.Grant) bool { return !who.Has(g) || !g.Matches(s.tags) }) {
 			named, _, err := c.nameGrant(tx, Caller{Principal: who}, grant)
 			if err != nil {
 				return answer, err
@@ -100,14 +146,22 @@ func (c *Catalog) explain(tx metastore.Reader, who *auth.Principal, on target, n
 			}
 		}
 	}
-	below, err := auth.HoldsBelow(tx, who, on.id)
+	below, err := auth.HoldsBelow(tx, who, on.id())
+	if !below && err == nil && on.Kind == KindNamespace {
+		below, err = shownByTag(tx, who, on.containers, on.object)
+	}
 	switch {
 	case who.Disabled:
 		held, why = auth.None, "it is disabled"
 	case who.IsAdmin():
 		held, why = auth.Manage, "it has the role "+auth.AdminRole+", which holds every privilege"
-	case held == auth.None && below && on.containers != nil:
+	case held == auth.None && below && on.object != nil:
 		held, why = auth.List, "it has a grant on something inside, which shows it only the way there"
+	case held > auth.List && s.rules.Restrict():
+		held, why = max(s.usable(who), min(held, auth.Read)), why+"; but "+s.cause()
+		if s.usable(who) < auth.Describe {
+			why += ", so it gets only the schema, and rows through the rows route or an engine that enforces Tarn's rules"
+		}
 	}
 	verdict := "may not"
 	if answer.Allowed, answer.Held = held >= need, held.String(); answer.Allowed {

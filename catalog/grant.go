@@ -3,38 +3,27 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"tarn/auth"
 	"tarn/spec"
 	"tarn/storage/metastore"
 )
 
-// target is the lakehouse, namespace, table, view or function that a grant names.
-type target struct {
-	id string
-	// containers lead to it from the lakehouse, and sharers are the ids whose grants it has beside theirs.
-	containers, sharers []string
-}
-
 // target finds what a grant names, which the caller must have a privilege on.
-func (c *Catalog) target(tx metastore.Reader, caller Caller, on spec.Grant, need auth.Privilege) (target, error) {
+func (c *Catalog) target(tx metastore.Reader, caller Caller, on spec.Grant, need auth.Privilege) (site, error) {
 	if on.Lakehouse == "" {
-		return target{}, spec.ErrBadRequest.Errorf(`"lakehouse" is missing; the first one is called %q`, DefaultLakehouse)
+		return site{}, spec.ErrBadRequest.Errorf(`"lakehouse" is missing; the first one is called %q`, DefaultLakehouse)
 	}
 	l, err := c.Lakehouse(on.Lakehouse)
 	if err != nil {
-		return target{}, err
+		return site{}, err
 	}
 	if len(on.Namespace) == 0 && on.Table == "" {
-		caller.Trail.Touch(spec.AuditObject{Lakehouse: l.Name})
-		held, err := auth.Held(tx, caller.Principal, l.id)
-		if err == nil && held < need {
-			err = spec.ErrForbidden.Errorf("principal %s may not %s the lakehouse %s", caller.Name, need, l.Name)
-		}
-		return target{id: l.id, sharers: []string{l.id}}, err
+		return site{address: address{Lakehouse: l.id}, containers: []string{l.id}}, l.require(tx, caller, need)
 	}
 	kind, name := KindNamespace, nameOf(on.Namespace)
 	if on.Table != "" {
@@ -42,15 +31,15 @@ func (c *Catalog) target(tx metastore.Reader, caller Caller, on spec.Grant, need
 	}
 	p, err := l.locate(tx, caller, kind, name)
 	if err != nil {
-		return target{}, err
+		return site{}, err
 	}
 	if p.visible() {
 		p.kind = p.object.Kind // "table" names a view too.
 	}
 	if err := p.require(need); err != nil {
-		return target{}, err
+		return site{}, err
 	}
-	return target{id: p.object.ID, containers: p.containers, sharers: p.object.sharers()}, nil
+	return p.site(), nil
 }
 
 // Grant gives a principal or role a privilege on something that the caller manages.
@@ -65,9 +54,15 @@ func (c *Catalog) Grant(ctx context.Context, caller Caller, grant spec.Grant) (s
 		if err != nil {
 			return err
 		}
-		subject, err := auth.FindSubject(tx, grant.Principal, grant.Role)
-		if err == nil {
-			grant.ID, err = auth.AddGrant(tx, auth.Grant{Subject: subject, Privilege: privilege, Object: on.id, Ancestors: on.containers})
+		stored := auth.Grant{Privilege: privilege, Object: on.id()}
+		if on.object != nil {
+			stored.Ancestors = on.containers
+		}
+		if stored.Tags, err = checkExpression(tx, grant); err != nil {
+			return err
+		}
+		if stored.Subject, err = auth.FindSubject(tx, grant.Principal, grant.Role); err == nil {
+			grant.ID, err = auth.AddGrant(tx, stored)
 		}
 		caller.Trail.Note("grant", grant.ID+": "+summary(grant))
 		return err
@@ -122,55 +117,65 @@ func (c *Catalog) manageGrant(ctx context.Context, caller Caller, id string, cha
 
 // nameGrant describes a grant by today's names, and reports whether the caller manages what it is on.
 func (c *Catalog) nameGrant(tx metastore.Reader, caller Caller, grant *auth.Grant) (named spec.Grant, managed bool, err error) {
-	named = spec.Grant{ID: grant.ID, Privilege: grant.Privilege.String()}
-	if named.Principal, named.Role, err = grant.Subject.Names(tx); err != nil {
-		return named, false, err
-	}
-	at, ids, err := grantedOn(tx, grant)
+	at, err := siteOf(tx, grant.Object)
 	if err != nil {
 		return named, false, err
 	}
-	// A lakehouse that is no longer configured has no name.
-	if l := c.lakehouseByID(at.Lakehouse); l != nil {
-		named.Lakehouse = l.Name
+	on := c.named(at)
+	named = spec.Grant{
+		ID: grant.ID, Privilege: grant.Privilege.String(), Tags: grant.Tags,
+		Lakehouse: on.Lakehouse, Namespace: on.Namespace, Table: on.Name, Dropped: at.dropped,
 	}
-	if named.Namespace, named.Table = at.Name.Namespace, at.Name.Name; at.Kind == KindNamespace {
-		named.Namespace, named.Table = levels(at.Name), ""
+	if named.Principal, named.Role, err = grant.Subject.Names(tx); err != nil {
+		return named, false, err
 	}
-	named.Dropped = at.Kind != "" && grant.Ancestors == nil
-	held, err := auth.Held(tx, caller.Principal, ids...)
-	return named, held == auth.Manage, err
+	managed, err = at.managedBy(tx, caller)
+	return named, managed, err
 }
 
-// grantedOn returns the address of a grant's object, and the ids whose grants hold there.
-func grantedOn(tx metastore.Reader, grant *auth.Grant) (address, []string, error) {
-	if grant.Ancestors == nil {
-		dropped, err := tombstones.Get(tx, grant.Object)
-		if dropped == nil {
-			return address{Lakehouse: grant.Object}, []string{grant.Object}, err
+// checkExpression checks the tags that a grant names, if any, and returns them in order.
+func checkExpression(tx metastore.Reader, grant spec.Grant) (spec.TagExpression, error) {
+	if grant.Tags == nil {
+		return nil, nil
+	}
+	if len(grant.Tags) == 0 || grant.Table != "" {
+		return nil, spec.ErrBadRequest.Errorf(`"tags" takes the place of "table", and needs a key with values, as in {"Domain":["Finance"]}`)
+	}
+	ordered := spec.TagExpression{}
+	for _, key := range slices.Sorted(maps.Keys(grant.Tags)) {
+		if err := auth.CheckTagValues(tx, key, grant.Tags[key]...); err != nil {
+			return nil, err
 		}
-		return dropped.Was, slices.Concat(dropped.Containers, dropped.Object.sharers()), nil
+		ordered[key] = slices.Compact(slices.Sorted(slices.Values(grant.Tags[key])))
 	}
-	at, err := addresses.Get(tx, grant.Object)
-	if at == nil {
-		return address{}, nil, cmp.Or(err, errors.New("the metastore holds a grant on nothing"))
-	}
-	o, err := entries.Get(tx, grant.Ancestors[len(grant.Ancestors)-1], at.Kind.class(), at.Name.Name)
-	if o == nil {
-		return *at, nil, cmp.Or(err, fmt.Errorf("the metastore holds a grant on %s, which is missing", at.Name))
-	}
-	return *at, slices.Concat(grant.Ancestors, o.sharers()), nil
+	return ordered, nil
 }
 
 func summary(g spec.Grant) string {
-	to, on := "principal "+g.Principal, "the lakehouse "+g.Lakehouse
+	on := where(g)
+	if g.Tags != nil {
+		var tests []string
+		for _, key := range slices.Sorted(maps.Keys(g.Tags)) {
+			tests = append(tests, key+"="+strings.Join(g.Tags[key], " or "))
+		}
+		on = fmt.Sprintf("what is tagged %s in %s", strings.Join(tests, ", and "), on)
+	}
+	return fmt.Sprintf("%s on %s to %s", g.Privilege, on, who(g))
+}
+
+func who(g spec.Grant) string {
 	if g.Role != "" {
-		to = "the role " + g.Role
+		return "the role " + g.Role
 	}
-	if g.Table != "" {
-		on = spec.Identifier{Namespace: g.Namespace, Name: g.Table}.String()
-	} else if len(g.Namespace) > 0 {
-		on = "the namespace " + g.Namespace.String()
+	return "principal " + g.Principal
+}
+
+func where(g spec.Grant) string {
+	switch {
+	case g.Table != "":
+		return spec.Identifier{Namespace: g.Namespace, Name: g.Table}.String()
+	case len(g.Namespace) > 0:
+		return "the namespace " + g.Namespace.String()
 	}
-	return fmt.Sprintf("%s on %s to %s", g.Privilege, on, to)
+	return "the lakehouse " + g.Lakehouse
 }

@@ -301,6 +301,7 @@ func (in *Intake) take(ctx context.Context, kind Kind, g origin, decide func(ctx
 			return e.place.markImported(tx, next)
 		},
 	}
+	e.keepCover()
 	if in.options.DryRun {
 		if err = l.view(ctx, func(tx metastore.Reader) error { return e.admit(tx, l, callers) }); err == nil {
 			err = e.prepare(ctx, callers)

@@ -37,9 +37,14 @@ func (l *Lakehouse) List(ctx context.Context, caller Caller, kind Kind, namespac
 				continue
 			}
 			if inherited == auth.None {
-				if held, err := privilegeOn(tx, caller, o, inherited); err != nil {
+				held, err := privilegeOn(tx, caller, o, inherited)
+				shown := held > auth.None
+				if !shown && err == nil {
+					shown, err = shownByTag(tx, caller.Principal, containers, o)
+				}
+				if err != nil {
 					return err
-				} else if held == auth.None {
+				} else if !shown {
 					continue
 				}
 			}

@@ -27,6 +27,8 @@ type place struct {
 	object *object
 	// inherited is held on the containers, and held on the object too.
 	inherited, held auth.Privilege
+	// standing is that on the table or view, or on a new table if the name is free. Held is what it leaves usable.
+	standing
 }
 
 // nameOf gives a namespace the form of other names: its parent, and its last level.
@@ -77,17 +79,39 @@ func (l *Lakehouse) locate(tx metastore.Reader, caller Caller, kind Kind, name s
 	if p.inherited, err = auth.Held(tx, caller.Principal, p.containers...); err != nil {
 		return nil, err
 	}
-	p.held = p.inherited
-	if !p.reachable() {
-		return p, nil
+	if p.reachable() {
+		if p.object, err = entries.Peek(tx, p.container(), kind.class(), name.Name); err != nil {
+			return nil, err
+		}
 	}
-	if p.object, err = entries.Peek(tx, p.container(), kind.class(), name.Name); p.object == nil {
-		return p, err
+	if err := p.judge(tx); err != nil {
+		return nil, err
 	}
-	if p.held, err = privilegeOn(tx, caller, p.object, p.inherited); !p.visible() {
+	if p.object != nil && !p.visible() {
 		caller.Trail.Hide()
 	}
-	return p, err
+	return p, nil
+}
+
+// judge works out what the caller holds there. Every operation on a name passes through it.
+func (p *place) judge(tx metastore.Reader) (err error) {
+	if p.granted = p.inherited; p.object != nil {
+		if p.granted, err = privilegeOn(tx, p.caller, p.object, p.inherited); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.caller.IsAdmin():
+	case p.kind == KindTable || p.kind == KindView && p.object != nil:
+		p.standing, err = assess(tx, p.caller.Principal, p.containers, p.object, p.granted)
+	case p.object != nil && p.granted == auth.None:
+		var shown bool
+		if shown, err = shownByTag(tx, p.caller.Principal, p.containers, p.object); shown {
+			p.granted = auth.List
+		}
+	}
+	p.held = p.usable(p.caller.Principal)
+	return err
 }
 
 func (p *place) audited() spec.AuditObject {
@@ -122,10 +146,19 @@ func (p *place) visible() bool { return p.object != nil && p.held >= auth.List }
 
 // require fails unless the place holds an object of its kind on which the caller has a privilege.
 func (p *place) require(need auth.Privilege) error {
+	if err := p.requireGranted(need); err != nil || p.held >= need {
+		return err
+	}
+	return spec.ErrForbidden.Errorf("principal %s is restricted on %s: %s. It may read what is left through /nilus/v1/%s/rows/%[2]s or an engine that enforces Tarn's rules, and nothing else",
+		p.caller.Name, p.name, p.cause(), p.lakehouse.Name)
+}
+
+// requireGranted is require for code that applies the caller's restrictions itself.
+func (p *place) requireGranted(need auth.Privilege) error {
 	switch {
 	case !p.visible() || p.object.Kind != p.kind:
 		return p.kind.missing(p.name)
-	case p.held < need:
+	case p.granted < need:
 		return spec.ErrForbidden.Errorf("principal %s may not %s %s", p.caller.Name, need, p.name)
 	}
 	return nil
@@ -138,6 +171,8 @@ func (p *place) vacant(createNamespace bool) error {
 		return p.taken()
 	case p.inherited < auth.Write:
 		return spec.ErrForbidden.Errorf("principal %s may not create the %s %s: that takes the privilege write on its namespace or on the lakehouse", p.caller.Name, p.kind, p.name)
+	case p.held < auth.Write:
+		return spec.ErrForbidden.Errorf("principal %s may not create the table %s, on which it would be restricted: %s", p.caller.Name, p.name, p.cause())
 	case !p.reachable() && !createNamespace:
 		return KindNamespace.missing(nameOf(p.name.Namespace))
 	}

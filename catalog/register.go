@@ -37,6 +37,7 @@ func register(kind Kind, namespace spec.Namespace, req spec.RegisterRequest) *ed
 	}
 	if req.Overwrite {
 		e.need = auth.Manage
+		e.keepCover()
 	}
 	return e
 }
@@ -48,9 +49,9 @@ func (p *place) mayAdopt(tx metastore.Reader, file storage.Location) error {
 	if err != nil || covers(claimsOf(displaced), file) || p.object != nil && covers(p.object.Claims, file) {
 		return err
 	}
-	held, err := auth.Held(tx, p.caller.Principal, p.lakehouse.id)
+	held, err := p.heldToAdopt(tx)
 	if err == nil && held < auth.Manage {
-		err = spec.ErrForbidden.Errorf("principal %s may not register %s: adopting files takes the privilege manage on the lakehouse %s", p.caller.Name, file, p.lakehouse.Name)
+		err = spec.ErrForbidden.Errorf("principal %s may not register %s: adopting files takes the privilege manage on the lakehouse %s, under no policy", p.caller.Name, file, p.lakehouse.Name)
 	}
 	return err
 }

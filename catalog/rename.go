@@ -9,7 +9,7 @@ import (
 	"tarn/storage/metastore"
 )
 
-// Rename gives a table or view another name. Its files stay where they are, and its grants follow it.
+// Rename gives a table or view another name. Its files stay where they are, and its grants, tags and policies follow it.
 func (l *Lakehouse) Rename(ctx context.Context, caller Caller, kind Kind, from, to spec.Identifier) error {
 	return l.update(ctx, caller, func(tx metastore.Tx) error {
 		source, err := l.find(tx, caller, kind, from, auth.Manage)
@@ -24,6 +24,9 @@ func (l *Lakehouse) Rename(ctx context.Context, caller Caller, kind Kind, from, 
 			return spec.ErrAlreadyExists.Errorf("Cannot rename %s to %s. %s already exists", from, to, target.object.Kind.title())
 		}
 		if err := target.vacant(false); err != nil {
+			return err
+		}
+		if err := target.checkArrival(tx, source.object, source.containers); err != nil {
 			return err
 		}
 		return errors.Join(source.unlink(tx), target.link(tx, source.object), auth.MoveGrants(tx, source.object.ID, target.containers), notePolicy(tx, source.object))

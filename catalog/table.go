@@ -11,6 +11,7 @@ import (
 	"tarn/catalog/metadata"
 	"tarn/spec"
 	"tarn/storage"
+	"tarn/storage/metastore"
 )
 
 // Table is one version of a table.
@@ -62,11 +63,20 @@ func (l *Lakehouse) LoadTable(ctx context.Context, caller Caller, name spec.Iden
 	return p.table(doc), nil
 }
 
-// open returns an object and its document. A commit may delete the file between the reading of
-// the pointer and its own, so a missing file counts only while the pointer stays.
+// open returns an object on which the caller has a privilege, and its document.
 func (l *Lakehouse) open(ctx context.Context, caller Caller, kind Kind, name spec.Identifier, need auth.Privilege) (*place, document, error) {
+	return l.openPlace(ctx, func(tx metastore.Reader) (*place, error) { return l.find(tx, caller, kind, name, need) })
+}
+
+// openPlace reads the document of what find leads to. A commit may delete the file between the
+// reading of the pointer and its own, so a missing file counts only while the pointer stays.
+func (l *Lakehouse) openPlace(ctx context.Context, find func(metastore.Reader) (*place, error)) (*place, document, error) {
 	for missing := ""; ; {
-		p, err := l.lookUp(ctx, caller, kind, name, need)
+		var p *place
+		err := l.view(ctx, func(tx metastore.Reader) (err error) {
+			p, err = find(tx)
+			return err
+		})
 		if err != nil {
 			return nil, document{}, err
 		}
@@ -74,7 +84,7 @@ func (l *Lakehouse) open(ctx context.Context, caller Caller, kind Kind, name spe
 		if !errors.Is(err, storage.ErrNotFound) {
 			return p, doc, err
 		} else if missing == p.object.Metadata {
-			return p, doc, fmt.Errorf("%w. It is the current metadata of %s: put it back, register an older file with overwrite, or drop the %s", err, name, kind)
+			return p, doc, fmt.Errorf("%w. It is the current metadata of %s: put it back, register an older file with overwrite, or drop the %s", err, p.name, p.kind)
 		}
 		missing = p.object.Metadata
 	}
@@ -142,9 +152,13 @@ func (e *edit) addsSnapshot() bool {
 func (l *Lakehouse) commitChanges(ctx context.Context, callers []Caller, changes []Change, outcome func(*edit, error)) ([]*Table, error) {
 	edits := make([]*edit, len(changes))
 	for i, change := range changes {
-		edits[i] = &edit{
+		e := &edit{
 			kind: KindTable, name: change.Name, StageOptions: change.StageOptions,
 			need: auth.Write, creates: metadata.Creates(change.Requirements), apply: change.apply,
+		}
+		edits[i], e.also = e, func(tx metastore.Tx) error {
+			base, _ := e.base.content.(*metadata.Table)
+			return e.place.checkColumns(tx, base, e.next.content.(*metadata.Table))
 		}
 	}
 	err := l.commit(ctx, callers, edits...)

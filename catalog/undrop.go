@@ -209,6 +209,9 @@ func (l *Lakehouse) Undrop(ctx context.Context, caller Caller, id string, name s
 			return err
 		}
 		o := &t.Object
+		if err := p.checkArrival(tx, o, t.Containers); err != nil {
+			return err
+		}
 		if o.parent() != "" {
 			err = offspring.Put(tx, &o.ID, o.parent(), o.ID)
 		}

@@ -29,13 +29,20 @@ func SplitName(name string) (spec.Namespace, string, error) {
 
 // FindTable loads the table that a request for schema.table would write to.
 func FindTable(ctx context.Context, lakehouse *catalog.Lakehouse, caller catalog.Caller, name string, need auth.Privilege) (*catalog.Table, error) {
+	return Find(name, func(candidate spec.Identifier) (*catalog.Table, error) {
+		return lakehouse.LoadTable(ctx, caller, candidate, need)
+	})
+}
+
+// Find is FindTable with another way to load.
+func Find[T any](name string, load func(spec.Identifier) (*T, error)) (*T, error) {
 	namespace, table, err := SplitName(name)
 	if err != nil {
 		return nil, err
 	}
 	var missing error
 	for _, candidate := range spellings(namespace, table, naming.Normalize) {
-		found, err := lakehouse.LoadTable(ctx, caller, candidate, need)
+		found, err := load(candidate)
 		if !errors.Is(err, spec.ErrNoSuchTable) {
 			return found, err
 		}

@@ -129,15 +129,24 @@ func listGrants(r *request) error {
 
 func createGrant(r *request) error {
 	var grant spec.Grant
-	var given struct{ Table *string }
-	if err := r.decodeStrictly(&grant); err != nil {
+	if err := r.decodeTargeted(&grant); err != nil {
 		return err
 	}
-	// A script's unset variable must not widen a grant.
-	if r.decode(&given) == nil && given.Table != nil && *given.Table == "" {
-		return spec.ErrBadRequest.Errorf(`"table" is empty: name one, or leave the member out to grant on the whole namespace`)
-	}
 	return r.created(r.server.catalog.Grant(r.ctx(), r.caller, grant))
+}
+
+// decodeTargeted is decodeStrictly for a grant, a policy or tags, which a script's unset variable must not widen.
+func (r *request) decodeTargeted(into any) error {
+	var given map[string]any
+	if err := r.decodeStrictly(into); err != nil || r.decode(&given) != nil {
+		return err
+	}
+	for member, without := range map[string]string{"table": "the whole namespace", "column": "the whole table", "row-filter": "all rows"} {
+		if given[member] == "" {
+			return spec.ErrBadRequest.Errorf("%q is empty: give it a value, or leave the member out for %s", member, without)
+		}
+	}
+	return nil
 }
 
 func changeGrant(r *request) error {

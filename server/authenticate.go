@@ -34,14 +34,18 @@ func (r *request) authenticate() error {
 
 func (r *request) signIn(credential string) error {
 	who, err := r.server.directory.Authenticate(r.ctx(), credential)
-	if err != nil && !errors.Is(err, spec.ErrNotAuthorized) {
-		// The cause may name the metastore, and nobody has signed in.
-		r.server.log.Error("a credential could not be checked", "request", r.id, "error", err)
-		return spec.ErrUnavailable.Errorf("the credential could not be checked; the server's log has the cause under %s", r.id)
-	}
 	if err == nil {
 		r.caller.Principal = who
 		who.Follow(r.trail)
 	}
-	return err
+	return r.concealUnchecked(err)
+}
+
+// concealUnchecked keeps a failure to check a credential to the log. It may name the metastore, and nobody has signed in.
+func (r *request) concealUnchecked(err error) error {
+	if err == nil || errors.Is(err, spec.ErrNotAuthorized) {
+		return err
+	}
+	r.server.log.Error("a credential could not be checked", "request", r.id, "error", err)
+	return spec.ErrUnavailable.Errorf("the credential could not be checked; the server's log has the cause under %s", r.id)
 }

@@ -126,4 +126,20 @@ var matrixRules = map[string]matrixRule{
 	"POST" + onAdmin + "/grants":               {need: needManage, body: `{"role":"x","privilege":"read",` + aTarget + `}`},
 	"PATCH" + onAdmin + "/grants/{id}":         {need: needManage, body: `{"privilege":"list"}`},
 	"DELETE" + onAdmin + "/grants/{id}":        {need: needManage},
+
+	"GET" + onAdmin + "/tags":             {need: needKey},
+	"PUT" + onAdmin + "/tags/{name}":      {need: needAdmin, body: `{"values":["x"]}`},
+	"DELETE" + onAdmin + "/tags/{name}":   {need: needAdmin, passes: http.StatusNotFound},
+	"GET" + onAdmin + "/object-tags":      {need: needDescribe, query: "namespace={namespace}&table={table}"},
+	"POST" + onAdmin + "/object-tags":     {need: needManage, body: `{"set":{"undefined":"x"},` + aTarget + `}`, passes: http.StatusBadRequest},
+	"GET" + onAdmin + "/policies":         {need: needKey, query: "namespace={namespace}"},
+	"POST" + onAdmin + "/policies":        {need: needManage, body: `{"role":"x","row-filter":"id = 1",` + aTarget + `}`},
+	"PUT" + onAdmin + "/policies/{id}":    {need: needManage, body: `{"row-filter":"id = 2"}`},
+	"DELETE" + onAdmin + "/policies/{id}": {need: needManage},
+
+	"GET" + onAdmin + "/trino-clusters":           {need: needAdmin},
+	"POST" + onAdmin + "/trino-clusters":          {need: needAdmin, body: `{"name":"fresh-{name}","catalogs":{"tarn":"default"},"paused":true}`},
+	"PATCH" + onAdmin + "/trino-clusters/{name}":  {need: needAdmin, body: `{"user-prefix":"x"}`},
+	"DELETE" + onAdmin + "/trino-clusters/{name}": {need: needAdmin},
+	"GET" + onAdmin + "/trino-rules":              {need: needNothing, query: "key={rules-key}"},
 }

@@ -81,6 +81,8 @@ func (m *matrix) build(t *testing.T) {
 		"{namespace}": namespace, "{table}": "some_table", "{view}": "some_view", "{function}": "some_function", "{name}": name,
 		"{key}": m.Post(principalsPath+"/"+name+"/keys", nil).Get("id").String(), "{grant}": grant(name, grantOn("read", namespace, "some_table")),
 		"{no-metadata}": plantFile(t, warehouseURL(m.Server, namespace+"/loose.json"), []byte("{}")),
+		"{policy}":      m.Post(policiesPath, spec.Policy{Principal: name, Lakehouse: "default", Namespace: spec.Namespace{namespace}, Table: "some_table", RowFilter: "id = 1"}).Want(http.StatusCreated).Get("id").String(),
+		"{rules-key}":   m.Post(clustersPath, `{"name":"`+name+`","catalogs":{"tarn":"default"},"paused":true}`).Want(http.StatusCreated).Get("key").String(),
 	}
 }
 
@@ -99,7 +101,7 @@ func (f matrixFixture) call(caller *servertest.Client, route string) *servertest
 	if strings.HasPrefix(path, "/nilus/") {
 		path = strings.Replace(path, "{table}", "{namespace}.{table}", 1)
 	}
-	path = strings.NewReplacer("{prefix}", "default", "{lakehouse}", "default", "keys/{id}", "keys/{key}", "grants/{id}", "grants/{grant}").Replace(path)
+	path = strings.NewReplacer("{prefix}", "default", "{lakehouse}", "default", "keys/{id}", "keys/{key}", "grants/{id}", "grants/{grant}", "policies/{id}", "policies/{policy}").Replace(path)
 	path, body := strings.TrimSuffix(path+"?"+rule.query, "?"), rule.body
 	for placeholder, name := range f {
 		path, body = strings.ReplaceAll(path, placeholder, name), strings.ReplaceAll(body, placeholder, name)
@@ -154,7 +156,7 @@ func TestWhatIsHiddenLooksMissingOnEveryRoute(t *testing.T) {
 	t.Parallel()
 	m := startMatrix(t)
 	m.build(t)
-	inside := []string{"{table}", "{view}", "{function}", "{name}", "{key}", "{grant}"}
+	inside := []string{"{table}", "{view}", "{function}", "{name}", "{key}", "{grant}", "{policy}"}
 	for route := range server.RouteActions() {
 		// These replies differ from call to call, and name nothing of a lakehouse.
 		if route == "GET /metrics" || route == "POST /v1/oauth/tokens" {

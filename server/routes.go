@@ -134,5 +134,20 @@ func routes() []route {
 		{method: post, path: adminPath + "/grants", action: "create-grant", handle: createGrant},
 		{method: patch, path: adminPath + "/grants/{id}", action: "change-grant", handle: changeGrant},
 		{method: del, path: adminPath + "/grants/{id}", action: "delete-grant", handle: deleteGrant},
+
+		{method: get, path: adminPath + "/tags", action: "list-tags", handle: listTags},
+		{method: put, path: adminPath + "/tags/{name}", action: "define-tag", handle: defineTag},
+		{method: del, path: adminPath + "/tags/{name}", action: "delete-tag", handle: deleteTag},
+		{method: get, path: adminPath + "/object-tags", action: "get-object-tags", handle: getObjectTags},
+		{method: post, path: adminPath + "/object-tags", action: "change-object-tags", handle: changeObjectTags},
+		{method: get, path: adminPath + "/policies", action: "list-policies", handle: listPolicies},
+		{method: post, path: adminPath + "/policies", action: "create-policy", handle: createPolicy},
+		{method: put, path: adminPath + "/policies/{id}", action: "replace-policy", handle: replacePolicy},
+		{method: del, path: adminPath + "/policies/{id}", action: "delete-policy", handle: deletePolicy},
+		{method: get, path: adminPath + "/trino-clusters", action: "list-trino-clusters", handle: listTrinoClusters},
+		{method: post, path: adminPath + "/trino-clusters", action: "create-trino-cluster", handle: createTrinoCluster},
+		{method: patch, path: adminPath + "/trino-clusters/{name}", action: "change-trino-cluster", handle: changeTrinoCluster},
+		{method: del, path: adminPath + "/trino-clusters/{name}", action: "delete-trino-cluster", handle: deleteTrinoCluster},
+		{method: get, path: adminPath + "/trino-rules", action: "fetch-trino-rules", handle: fetchTrinoRules, open: true},
 	}
 }

@@ -123,7 +123,7 @@ type TrinoCluster struct {
 	OpenCatalogs []string `json:"open-catalogs,omitempty"`
 	// UserPrefix stands before a Trino user's name in that of its principal, as in "corp:".
 	UserPrefix string `json:"user-prefix,omitempty"`
-	// Paused closes the lakehouses to every user, so that restricted tables and columns can be renamed.
+	// Paused closes the lakehouses to all but administrators, so that restricted tables and columns can be renamed.
 	Paused bool `json:"paused,omitempty"`
 
 	// Key fetches the rules and does nothing else. Only the reply that creates the cluster has it.

@@ -23,17 +23,20 @@ func (r *Run) describe(ctx context.Context, kind catalog.Kind, name spec.Identif
 		}
 		v := view.Metadata
 		entry.FormatVersion = 1
-		r.fill(&entry, v.Location, v.Properties, v.Schema(), v.LastUpdatedMS())
-		return entry, nil
+		r.fill(&entry, v.Location, v.Properties, v.Schema(), v.LastUpdatedMS(), nil)
+		entry.Tags, err = r.lakehouse.TagsOf(ctx, r.caller, kind, name)
+		return entry, err
 	}
-	table, err := r.lakehouse.LoadTable(ctx, r.caller, name, auth.Describe)
+	table, err := r.lakehouse.LoadGoverned(ctx, r.caller, name, auth.Describe)
 	if err != nil {
 		return entry, err
 	}
 	t, head := table.Metadata, table.Metadata.CurrentSnapshot()
-	r.fill(&entry, t.Location, t.Properties, t.Schema(), t.LastUpdatedMS)
-	entry.FormatVersion = t.FormatVersion
-	entry.Rows, entry.Files, entry.Bytes = tabledata.LiveRows(head), total(head, "total-data-files"), total(head, "total-files-size")
+	r.fill(&entry, t.Location, t.Properties, t.Schema(), t.LastUpdatedMS, table.ColumnTags)
+	entry.FormatVersion, entry.Tags, entry.Restricted = t.FormatVersion, table.Tags, table.Restricted
+	if !table.Restricted {
+		entry.Rows, entry.Files, entry.Bytes = tabledata.LiveRows(head), total(head, "total-data-files"), total(head, "total-files-size")
+	}
 	partitioning := t.Spec()
 	for _, field := range partitioning.Fields() {
 		// Format v1 keeps a dropped partition field, as void.
@@ -45,11 +48,11 @@ func (r *Run) describe(ctx context.Context, kind catalog.Kind, name spec.Identif
 	return entry, nil
 }
 
-func (r *Run) fill(entry *spec.InventoryTable, location string, properties map[string]string, schema *iceberg.Schema, updatedMS int64) {
+func (r *Run) fill(entry *spec.InventoryTable, location string, properties map[string]string, schema *iceberg.Schema, updatedMS int64, tags columnTags) {
 	// JSON has no form for a year past 9999, and a registered file may hold any number.
 	const lastMS = 253402300799999
 	entry.Location, entry.UpdatedAt = location, time.UnixMilli(min(max(updatedMS, 0), lastMS)).UTC()
-	entry.Description, entry.Columns = description(properties), columns(schema.Fields())
+	entry.Description, entry.Columns = description(properties), columns(schema.Fields(), tags)
 	if owner := r.owners(properties[r.ownerProperty]); owner != nil {
 		entry.Owner = &spec.Owner{Name: owner.Name, Email: text(owner.Email)}
 	}
@@ -65,13 +68,16 @@ func total(head *metadata.Snapshot, name string) *int64 {
 	return nil
 }
 
-func columns(fields []iceberg.NestedField) []spec.InventoryColumn {
+// columnTags are by field id.
+type columnTags = map[int]map[string]string
+
+func columns(fields []iceberg.NestedField, tags columnTags) []spec.InventoryColumn {
 	list := make([]spec.InventoryColumn, len(fields))
 	for i, f := range fields {
-		list[i] = spec.InventoryColumn{Name: f.Name, Required: f.Required, Description: text(f.Doc), Children: []spec.InventoryColumn{}}
+		list[i] = spec.InventoryColumn{Name: f.Name, Required: f.Required, Description: text(f.Doc), Children: []spec.InventoryColumn{}, Tags: tags[f.ID]}
 		switch t := f.Type.(type) {
 		case iceberg.NestedType:
-			list[i].Type, list[i].Children = t.Type(), columns(t.Fields())
+			list[i].Type, list[i].Children = t.Type(), columns(t.Fields(), tags)
 		default:
 			list[i].Type = t.String()
 		}

@@ -110,6 +110,10 @@ func (r *Run) add(ctx context.Context, namespace spec.Namespace) error {
 	if err != nil {
 		return err
 	}
+	tags, err := r.lakehouse.TagsOf(ctx, r.caller, catalog.KindNamespace, spec.Identifier{Namespace: namespace[:len(namespace)-1], Name: namespace[len(namespace)-1]})
+	if err != nil {
+		return err
+	}
 	var items []Item
 	for _, kind := range []catalog.Kind{catalog.KindTable, catalog.KindView} {
 		names, _, err := r.lakehouse.List(ctx, r.caller, kind, namespace, catalog.Page{})
@@ -124,7 +128,7 @@ func (r *Run) add(ctx context.Context, namespace spec.Namespace) error {
 	}
 	slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Name.Name, b.Name.Name) })
 	r.items = append(r.items, items...)
-	r.Namespaces = append(r.Namespaces, spec.InventoryNamespace{Name: namespace.String(), Description: description(properties), Tables: []spec.InventoryTable{}})
+	r.Namespaces = append(r.Namespaces, spec.InventoryNamespace{Name: namespace.String(), Description: description(properties), Tables: []spec.InventoryTable{}, Tags: tags})
 	return nil
 }
 

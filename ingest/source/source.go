@@ -1,7 +1,7 @@
 // Package source reads a table's rows for a caller, and writes them in the formats that people take.
 //
 // Open is the only way in, and Rows.Batches the only way out: the rows route, a copy and a preview
-// all pass through both. A rule about which rows or values a caller sees belongs there.
+// all pass through both. They apply the caller's row filters and masks.
 package source
 
 import (
@@ -16,6 +16,7 @@ import (
 	"tarn/auth"
 	"tarn/catalog"
 	"tarn/catalog/metadata"
+	"tarn/catalog/policy"
 	"tarn/catalog/tabledata"
 	"tarn/ingest"
 	"tarn/ingest/internal/naming"
@@ -34,17 +35,26 @@ type Rows struct {
 	table tabledata.Table
 	scan  tabledata.Scan
 	tasks []tabledata.Task
+	// masks go with the columns, if a policy restricts the caller. That of a column in the clear is nil.
+	restricted bool
+	masks      []*policy.Mask
 }
 
 // Open plans a query on schema.table, which the caller must be allowed to read.
 func Open(ctx context.Context, lakehouse *catalog.Lakehouse, caller catalog.Caller, name string, q Query) (*Rows, error) {
-	table, err := ingest.FindTable(ctx, lakehouse, caller, name, auth.Read)
+	table, err := ingest.Find(name, func(name spec.Identifier) (*catalog.Governed, error) {
+		return lakehouse.LoadGoverned(ctx, caller, name, auth.Read)
+	})
+	if err != nil {
+		return nil, err
+	}
+	restriction, err := table.Restriction()
 	if err != nil {
 		return nil, err
 	}
 	r := &Rows{table: tabledata.Table{Metadata: table.Metadata, Store: table.Files}}
 	var schema *iceberg.Schema
-	if r.Snapshot, schema, err = q.state(table); err != nil {
+	if r.Snapshot, schema, err = q.state(table.Table); err != nil {
 		return nil, err
 	}
 	if r.Schema, err = q.project(schema); err != nil {
@@ -54,13 +64,18 @@ func Open(ctx context.Context, lakehouse *catalog.Lakehouse, caller catalog.Call
 	if r.scan.Filter, err = q.interval(schema); err != nil {
 		return nil, err
 	}
+	if restriction != nil {
+		if err := r.restrict(restriction, q); err != nil {
+			return nil, err
+		}
+	}
 	if q.Limit != nil {
 		if r.scan.Limit = *q.Limit; *q.Limit == 0 {
 			return r, nil
 		}
 	}
 	if r.tasks, err = r.table.Plan(ctx, r.scan); err != nil {
-		return nil, explain(err)
+		return nil, r.explain(err)
 	}
 	return r, nil
 }
@@ -69,8 +84,12 @@ func Open(ctx context.Context, lakehouse *catalog.Lakehouse, caller catalog.Call
 // call yields the same rows in the same order. An error ends it; a batch needs no Release.
 func (r *Rows) Batches(ctx context.Context) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
+		schema := tabledata.ArrowSchema(r.Schema)
 		for batch, err := range r.table.ReadTasks(ctx, r.scan, r.tasks) {
-			if !yield(batch.RecordBatch, explain(err)) {
+			if r.restricted && err == nil {
+				batch.RecordBatch = r.mask(batch.RecordBatch, schema)
+			}
+			if !yield(batch.RecordBatch, r.explain(err)) {
 				return
 			}
 		}
@@ -87,9 +106,12 @@ func (r *Rows) StoredBytes() (size int64) {
 
 // explain keeps a file that a client committed and never wrote, or that expiry has just removed,
 // from counting as the server's fault.
-func explain(err error) error {
+func (r *Rows) explain(err error) error {
 	if errors.Is(err, storage.ErrNotFound) {
-		return spec.ErrUnprocessable.Errorf("the snapshot lacks one of its files; restore the file, or read another snapshot: %w", err)
+		err = spec.ErrUnprocessable.Errorf("the snapshot lacks one of its files; restore the file, or read another snapshot: %w", err)
+	}
+	if err != nil && r.restricted {
+		return conceal(err)
 	}
 	return err
 }

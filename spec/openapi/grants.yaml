@@ -67,6 +67,8 @@ paths:
                   held: {type: string, description: "Its highest privilege there, or none."}
                   reason: {type: string}
                   grants: *grants
+                  tags: {type: array, items: {$ref: "#/components/schemas/TagValue"}}
+                  restriction: {$ref: "#/components/schemas/Restriction"}
 
   /admin/v1/audit:
     get:
@@ -111,6 +113,7 @@ components:
         lakehouse: {type: string}
         namespace: {$ref: "#/components/schemas/Strings"}
         table: {type: string}
+        tags: {$ref: "#/components/schemas/TagExpression"}
         dropped: {type: boolean, readOnly: true, description: "The table was dropped, and the grant still guards its files."}
     AuditEntry:
       type: object

@@ -66,6 +66,7 @@ components:
               name: *text
               description: *optional-text
               tables: {type: array, items: {$ref: "#/components/schemas/InventoryTable"}}
+              tags: &tags {type: object, additionalProperties: *text, description: "The inherited ones too, except on a column."}
         skipped: {type: array, items: {$ref: "#/components/schemas/InventorySkip"}}
     InventoryLine:
       description: One line of a streamed inventory. The last is the summary.
@@ -100,6 +101,8 @@ components:
         partitions:
           type: array
           items: {type: object, required: [name, column, transform], properties: {name: *text, column: *text, transform: *text}}
+        tags: *tags
+        restricted: {type: boolean, description: "Policies limit the caller there, so rows, files and bytes are null."}
     InventoryColumn:
       type: object
       required: [name, type, required, description, children]
@@ -109,6 +112,7 @@ components:
         required: {type: boolean}
         description: *optional-text
         children: {type: array, items: {$ref: "#/components/schemas/InventoryColumn"}}
+        tags: *tags
     InventorySkip:
       description: A table or view that was listed, and could not be described.
       type: object

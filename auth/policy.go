@@ -1,0 +1,124 @@
+package auth
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"tarn/spec"
+	"tarn/storage/metastore"
+)
+
+// Policy limits what a subject sees of the tables at or below an object. As with grants, the
+// functions here work inside the catalog's transactions, and leave it to authorize them.
+type Policy struct {
+	ID      string  `json:"id"`
+	Subject Subject `json:"subject"`
+	// Lakehouse is the id of the one that holds Object.
+	Lakehouse string `json:"lakehouse"`
+	Object    string `json:"object"`
+	// Filter is an Iceberg expression. On a table, Columns gives the field id behind each name in it.
+	Filter  json.RawMessage `json:"filter,omitempty"`
+	Columns map[string]int  `json:"columns,omitempty"`
+	Masks   []Mask          `json:"masks,omitempty"`
+}
+
+// Mask hides a column, or else the columns with a tag.
+type Mask struct {
+	Column   Column `json:"column,omitzero"`
+	TagKey   string `json:"tag-key,omitempty"`
+	TagValue string `json:"tag-value,omitempty"`
+	Kind     string `json:"kind"`
+	// Value is what a fixed mask shows.
+	Value string `json:"value,omitempty"`
+}
+
+const (
+	policies        = metastore.Records[Policy]("policy")         // by id
+	objectPolicies  = metastore.Records[Policy]("object-policy")  // by object and id
+	subjectPolicies = metastore.Records[string]("subject-policy") // by subject, lakehouse and id
+)
+
+// Put stores the policy, and gives it an id if it has none.
+func (p *Policy) Put(tx metastore.Tx) error {
+	if p.ID == "" {
+		p.ID = strings.ToLower(rand.Text())
+	}
+	return errors.Join(policies.Put(tx, p, p.ID), objectPolicies.Put(tx, p, p.Object, p.ID),
+		subjectPolicies.Put(tx, &p.ID, string(p.Subject), p.Lakehouse, p.ID), governed.Put(tx, new(true)))
+}
+
+// Remove deletes the policy.
+func (p *Policy) Remove(tx metastore.Tx) error {
+	return errors.Join(policies.Delete(tx, p.ID), objectPolicies.Delete(tx, p.Object, p.ID), subjectPolicies.Delete(tx, string(p.Subject), p.Lakehouse, p.ID))
+}
+
+// Same reports whether two policies hold the same subject to the same rules, wherever they are.
+func (p *Policy) Same(other *Policy) bool {
+	return p.Subject == other.Subject && string(p.Filter) == string(other.Filter) && slices.Equal(p.Masks, other.Masks)
+}
+
+// FindPolicy returns a policy, or nil if there is none with that id.
+func FindPolicy(tx metastore.Reader, id string) (*Policy, error) {
+	if spec.CheckName("policy", id) != nil {
+		return nil, nil
+	}
+	return policies.Get(tx, id)
+}
+
+// Policies yields, in order, the policies whose ids come after an id.
+func Policies(tx metastore.Reader, after string) iter.Seq2[*Policy, error] {
+	return policies.ScanFrom(tx, after+"\x00")
+}
+
+// PoliciesOn returns the policies on the objects that name a principal or one of its roles. A nil
+// principal stands for everyone. Their maps and slices are shared.
+func PoliciesOn(tx metastore.Reader, who *Principal, objects ...string) (found []*Policy, err error) {
+	for _, object := range objects {
+		for p, err := range objectPolicies.PeekAll(tx, object) {
+			if err != nil {
+				return nil, err
+			}
+			if who == nil || who.Is(p.Subject) {
+				found = append(found, p)
+			}
+		}
+	}
+	return found, nil
+}
+
+// UnderPolicy reports whether any policy in a lakehouse binds a principal. None binds an administrator.
+func UnderPolicy(tx metastore.Reader, who *Principal, lakehouse string) (bool, error) {
+	if who.IsAdmin() {
+		return false, nil
+	}
+	for _, subject := range who.subjects() {
+		if found, err := subjectPolicies.First(tx, subject, lakehouse); found != nil || err != nil {
+			return found != nil, err
+		}
+	}
+	return false, nil
+}
+
+// release deletes every policy that names a subject, and returns how many there were.
+func release(tx metastore.Tx, subject Subject) (released int, err error) {
+	all, err := policies.All(tx)
+	for _, p := range all {
+		if p.Subject == subject {
+			released, err = released+1, errors.Join(err, p.Remove(tx))
+		}
+	}
+	return released, err
+}
+
+// Forget deletes the grants, tags and policies on an object.
+func Forget(tx metastore.Tx, object string) error {
+	all, err := PoliciesOn(tx, nil, object)
+	for _, p := range all {
+		err = errors.Join(err, p.Remove(tx))
+	}
+	return errors.Join(err, taggings.Delete(tx, object), removeGrants(tx, object))
+}

@@ -1,0 +1,212 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"tarn/auth"
+	"tarn/catalog/metadata"
+	"tarn/catalog/policy"
+	"tarn/spec"
+	"tarn/storage/metastore"
+)
+
+// What is hidden stays hidden while a table changes its name, its place or its columns' names, and
+// when what covered it is dropped. Only a change of tags or policies uncovers anything.
+
+// checkArrival fails if giving a table the place's name would uncover any of it. From are the
+// containers that it had.
+func (p *place) checkArrival(tx metastore.Reader, o *object, from []string) error {
+	before, beforeErr := assess(tx, nil, from, o, auth.None)
+	after, err := assess(tx, nil, p.containers, o, auth.None)
+	if err = errors.Join(beforeErr, err); err != nil {
+		return err
+	}
+	for _, lost := range before.rules.Policies {
+		if !slices.ContainsFunc(after.rules.Policies, lost.Same) && !slices.Contains(p.containers, lost.Object) && lost.Object != o.ID {
+			return spec.ErrConflict.Errorf("as %s, the table would no longer be under the policy %s: first put the same policy on that namespace, or delete this one", p.name, lost.ID)
+		}
+		for _, m := range lost.Masks {
+			if m.TagKey != "" && before.tags[m.TagKey] == m.TagValue && after.tags[m.TagKey] != m.TagValue {
+				return spec.ErrConflict.Errorf("as %s, the table would lose the tag %s=%s, which the policy %s masks: first set the tag on the table itself", p.name, m.TagKey, m.TagValue, lost.ID)
+			}
+		}
+	}
+	if before.rules.Restrict() || after.rules.Restrict() || before.singled || after.singled {
+		return p.checkNoCluster(tx, "the name "+p.name.String()+" to a table that is restricted")
+	}
+	return nil
+}
+
+// checkNoCluster fails while a Trino goes by rules that it fetched earlier, and that go by name.
+func (p *place) checkNoCluster(tx metastore.Reader, giving string) error {
+	clusters, err := auth.Clusters(tx)
+	for _, cluster := range clusters {
+		for _, name := range cluster.Catalogs {
+			if !cluster.Paused && p.lakehouse.catalog.byName[name] == p.lakehouse {
+				return spec.ErrConflict.Errorf("giving %s would uncover it in the Trino cluster %s until that next fetches its rules: an administrator can pause the cluster for the change", giving, cluster.Name)
+			}
+		}
+	}
+	return err
+}
+
+// checkColumns fails if a new version of the place's table renames a column that Trino's rules name.
+func (p *place) checkColumns(tx metastore.Reader, before, after *metadata.Table) error {
+	if before == nil || after == nil || before.CurrentSchemaID == after.CurrentSchemaID && before.Schema() == after.Schema() {
+		return nil
+	}
+	s, err := assess(tx, nil, p.containers, p.object, auth.None)
+	if err != nil || !s.rules.Restrict() {
+		return err
+	}
+	if name := s.rules.Renamed(policy.ColumnsOf(before), policy.ColumnsOf(after)); name != "" {
+		return p.checkNoCluster(tx, "another name to the column "+name+" of "+p.name.String()+", which is masked or filtered by,")
+	}
+	return nil
+}
+
+// keepCover guards an edit that may point a table to metadata that was written elsewhere.
+func (e *edit) keepCover() {
+	apply := e.apply
+	e.apply = func(ctx context.Context, e *edit) error {
+		e.also = nil
+		if err := apply(ctx, e); err != nil || e.kind != KindTable || e.place.object == nil {
+			return err
+		}
+		doc, _ := e.place.lakehouse.load(ctx, e.place.object) // Its loss may be why it is overwritten.
+		before, _ := doc.content.(*metadata.Table)
+		after, _ := e.next.content.(*metadata.Table)
+		uuid := e.place.object.UUID
+		e.also = func(tx metastore.Tx) error {
+			return cmp.Or(e.place.checkSameTable(tx, uuid), e.place.checkColumns(tx, before, after))
+		}
+		return nil
+	}
+}
+
+// checkSameTable fails if the place's object has become another table, in which the ids of the
+// columns that were tagged or named by policies mean something else.
+func (p *place) checkSameTable(tx metastore.Reader, uuid string) error {
+	if uuid == "" || uuid == p.object.UUID {
+		return nil
+	}
+	own, taggingErr := auth.TaggingOf(tx, p.object.ID)
+	policies, err := auth.PoliciesOn(tx, nil, p.object.ID)
+	if len(own.Columns)+len(policies) > 0 {
+		return spec.ErrConflict.Errorf("the file is that of another table than %s, whose policies and column tags would not fit it: remove those first, or drop the table", p.name)
+	}
+	return errors.Join(taggingErr, err)
+}
+
+// heldToAdopt returns the caller's privilege on the lakehouse, for taking over files that no table
+// claims. They may be what is left of a table that was hidden from a caller under a policy.
+func (p *place) heldToAdopt(tx metastore.Reader) (auth.Privilege, error) {
+	if bound, err := auth.UnderPolicy(tx, p.caller.Principal, p.lakehouse.id); bound || err != nil {
+		return auth.None, err
+	}
+	return auth.Held(tx, p.caller.Principal, p.lakehouse.id)
+}
+
+// handDown gives an object copies of policies, and those of some tags that it has no value of its own for.
+func handDown(tx metastore.Tx, heir string, from auth.Tagging, policies []*auth.Policy) error {
+	own, err := auth.TaggingOf(tx, heir)
+	tags := map[string]string{}
+	maps.Copy(tags, from.Tags)
+	maps.Copy(tags, own.Tags)
+	err = errors.Join(err, (&auth.Tagging{Object: heir, Tags: tags, Columns: slices.Concat(own.Columns, from.Columns)}).Put(tx))
+	for _, p := range policies {
+		copied := *p
+		copied.ID, copied.Object = "", heir
+		err = errors.Join(err, copied.Put(tx))
+	}
+	return err
+}
+
+func coverOf(tx metastore.Reader, id string) (auth.Tagging, []*auth.Policy, error) {
+	own, taggingErr := auth.TaggingOf(tx, id)
+	policies, err := auth.PoliciesOn(tx, nil, id)
+	return *own, policies, errors.Join(taggingErr, err)
+}
+
+// forgetNamespace ends what is on the place's namespace. The tables that were dropped from it can
+// still come back, so they keep its tags and policies.
+func (p *place) forgetNamespace(tx metastore.Tx) error {
+	tagging, policies, err := coverOf(tx, p.object.ID)
+	if err == nil && (!tagging.Empty() || len(policies) > 0) {
+		var dropped []*tombstone
+		dropped, err = tombstones.All(tx)
+		for _, t := range dropped {
+			if t.Was.Kind == KindTable && slices.Contains(t.Containers, p.object.ID) {
+				err = errors.Join(err, handDown(tx, t.Object.ID, tagging, policies))
+			}
+		}
+	}
+	return errors.Join(err, auth.Forget(tx, p.object.ID))
+}
+
+// succeed gives the place's table the tags and policies of a dropped one, if it is that very table,
+// registered anew.
+func (p *place) succeed(tx metastore.Tx, t *tombstone) error {
+	if p.kind != KindTable || t.Object.UUID != p.object.UUID {
+		return nil
+	}
+	if err := p.checkArrival(tx, &t.Object, t.Containers); err != nil {
+		return err
+	}
+	tagging, policies, err := coverOf(tx, t.Object.ID)
+	if err != nil {
+		return err
+	}
+	if s, err := assess(tx, nil, t.Containers, &t.Object, auth.None); err != nil {
+		return err
+	} else if s.rules.Closed != "" {
+		p.object.Lineage = t.Object.Lineage
+		if err := offspring.Put(tx, &p.object.ID, p.object.parent(), p.object.ID); err != nil {
+			return err
+		}
+	}
+	return handDown(tx, p.object.ID, tagging, policies)
+}
+
+// forget ends what is on a dropped object. The tables that derive from it keep its tags, and stay
+// closed to those whom it was restricted for.
+func (t *tombstone) forget(tx metastore.Tx) error {
+	governed, err := auth.Governed(tx)
+	var heirs []*string
+	if governed {
+		heirs, err = offspring.All(tx, t.Object.ID)
+	}
+	if err == nil && len(heirs) > 0 {
+		err = t.closeHeirs(tx, heirs)
+	}
+	return errors.Join(err, auth.Forget(tx, t.Object.ID))
+}
+
+func (t *tombstone) closeHeirs(tx metastore.Tx, heirs []*string) error {
+	s, err := assess(tx, nil, t.Containers, &t.Object, auth.None)
+	own, taggingErr := auth.TaggingOf(tx, t.Object.ID)
+	byTag, grantsErr := auth.TagGrants(tx, nil, t.Containers...)
+	subjects := map[auth.Subject]bool{}
+	for _, p := range s.rules.Policies {
+		subjects[p.Subject] = true
+	}
+	for _, g := range byTag {
+		if len(s.columns) > 0 && g.Matches(s.tags) {
+			subjects[g.Subject] = true
+		}
+	}
+	closed, compileErr := policy.Compile(spec.Policy{RowFilter: "FALSE"}, nil)
+	var policies []*auth.Policy
+	for subject := range subjects {
+		policies = append(policies, &auth.Policy{Subject: subject, Lakehouse: t.Was.Lakehouse, Filter: closed.Filter})
+	}
+	err = errors.Join(err, taggingErr, grantsErr, compileErr)
+	for _, heir := range heirs {
+		err = errors.Join(err, handDown(tx, *heir, auth.Tagging{Tags: own.Tags}, policies))
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+)
+
+// The kinds of mask that other code must name.
+const (
+	Null  = "null"
+	Fixed = "fixed"
+)
+
+// maskKind says in Go and in Trino's SQL, side by side, what a mask makes of a value that is not null.
+type maskKind struct {
+	name string
+	// text or moment is set, for strings or for dates and timestamps.
+	text   func(string) string
+	moment func(time.Time) time.Time
+	// sql has @ for the column.
+	sql string
+}
+
+const (
+	hidden = "****"
+	shown  = 4
+)
+
+var maskKinds = []maskKind{
+	{name: Null},
+	{name: Fixed},
+	{name: "hash", sql: "lower(to_hex(sha256(to_utf8(@))))", text: func(s string) string {
+		sum := sha256.Sum256([]byte(s))
+		return hex.EncodeToString(sum[:])
+	}},
+	{name: "first-4", sql: "CASE WHEN length(@) > 4 THEN substr(@, 1, 4) || '****' WHEN @ IS NOT NULL THEN '****' END", text: func(s string) string {
+		if runes := []rune(s); len(runes) > shown {
+			return string(runes[:shown]) + hidden
+		}
+		return hidden
+	}},
+	{name: "last-4", sql: "CASE WHEN length(@) > 4 THEN '****' || substr(@, -4) WHEN @ IS NOT NULL THEN '****' END", text: func(s string) string {
+		if runes := []rune(s); len(runes) > shown {
+			return hidden + string(runes[len(runes)-shown:])
+		}
+		return hidden
+	}},
+	{name: "year", sql: "date_trunc('year', @)", moment: func(t time.Time) time.Time { return time.Date(t.Year(), 1, 1, 0, 0, 0, 0, time.UTC) }},
+	{name: "month", sql: "date_trunc('month', @)", moment: func(t time.Time) time.Time { return time.Date(t.Year(), t.Month(), 1, 0, 0, 0, 0, time.UTC) }},
+}
+
+func findKind(name string) (maskKind, error) {
+	names := make([]string, len(maskKinds))
+	for i, kind := range maskKinds {
+		if names[i] = kind.name; kind.name == name {
+			return kind, nil
+		}
+	}
+	return maskKinds[0], fmt.Errorf("the mask %.40q is not one of %s", name, strings.Join(names, ", "))
+}
+
+// Mask is what a caller gets in place of one column's values. It keeps the column's type, as Trino demands.
+type Mask struct {
+	// Kind and Value are as in a policy.
+	Kind, Value string
+
+	kind  maskKind
+	fixed value
+	typ   iceberg.Type
+}
+
+// newMask returns the null mask along with any error.
+func newMask(name, fixed string, typ iceberg.Type) (*Mask, error) {
+	kind, err := findKind(name)
+	m := &Mask{Kind: name, Value: fixed, kind: kind, typ: typ}
+	types := iceberg.PrimitiveTypes
+	switch {
+	case name == Fixed:
+		m.fixed, err = constant{fixed, true}.as(typ)
+	case kind.text != nil && typ != types.String:
+		err = fmt.Errorf("the mask %s takes a string, not the type %.60s", name, typ.Type())
+	case kind.moment != nil && typ != types.Date && typ != types.Timestamp && typ != types.TimestampTz:
+		err = fmt.Errorf("the mask %s takes a date, a timestamp or a timestamptz, not the type %.60s", name, typ.Type())
+	}
+	if err != nil {
+		m = &Mask{Kind: Null, kind: maskKinds[0]}
+	}
+	return m, err
+}
+
+// Constant reports whether the mask shows the same for every row. Apply then takes nil for any value.
+func (m *Mask) Constant() bool { return m.kind.sql == "" }
+
+// Apply masks a value. Nil stands for null.
+func (m *Mask) Apply(v iceberg.Literal) iceberg.Literal {
+	if m.Constant() {
+		return m.fixed.literal
+	}
+	switch v := v.(type) {
+	case iceberg.StringLiteral:
+		return iceberg.StringLiteral(m.kind.text(string(v)))
+	case iceberg.DateLiteral:
+		return iceberg.DateLiteral(m.kind.moment(time.Unix(int64(v)*secondsPerDay, 0).UTC()).Unix() / secondsPerDay)
+	case iceberg.TimestampLiteral:
+		return iceberg.TimestampLiteral(m.kind.moment(time.UnixMicro(int64(v)).UTC()).UnixMicro())
+	}
+	return nil
+}
+
+// sql is Apply for Trino, whose Iceberg connector gives every timestamptz the zone UTC.
+func (m *Mask) sql(column string) string {
+	switch m.Kind {
+	case Null:
+		return "NULL"
+	case Fixed:
+		return m.fixed.sql
+	}
+	return strings.ReplaceAll(m.kind.sql, "@", quote(column, `"`))
+}

@@ -1,0 +1,208 @@
+// Package policy works out what row filters and masks leave of a table, and says so in two forms
+// that mean the same: for Tarn's own reads, and as SQL for Trino. It does no I/O.
+//
+// A policy only ever takes away. Filters must all hold, and a column under two different masks is null.
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tarn/auth"
+	"tarn/spec"
+)
+
+const maxMasks = 1000
+
+// Rules are what limits a caller on a table, as far as that can be told without its schema.
+type Rules struct {
+	// Policies are those that have an effect there.
+	Policies []*auth.Policy
+	// Closed, if set, says why nothing may be read.
+	Closed string
+
+	masks []maskRule
+}
+
+// maskRule masks a column or, if it has none, all but some.
+type maskRule struct {
+	column      *auth.Column
+	except      []int
+	kind, value string
+	// namedBy is the policy that names the column, and is broken without it.
+	namedBy string
+}
+
+// Restrict reports whether the rules take anything away.
+func (r *Rules) Restrict() bool { return len(r.Policies)+len(r.masks) > 0 || r.Closed != "" }
+
+// Add applies a policy to a table with the given tags, and tagged columns.
+func (r *Rules) Add(p *auth.Policy, tags map[string]string, columns []auth.TaggedColumn) {
+	before := len(r.masks)
+	for _, m := range p.Masks {
+		rule := maskRule{kind: m.Kind, value: m.Value}
+		if m.TagKey == "" {
+			rule.column, rule.namedBy = &m.Column, p.ID
+			r.masks = append(r.masks, rule)
+			continue
+		}
+		for _, c := range columns {
+			if value := c.Tags[m.TagKey]; value == m.TagValue {
+				r.masks = append(r.masks, maskRule{column: &c.Column, kind: m.Kind, value: m.Value})
+			} else if value != "" {
+				rule.except = append(rule.except, c.ID)
+			}
+		}
+		if tags[m.TagKey] == m.TagValue {
+			r.masks = append(r.masks, rule)
+		}
+	}
+	if p.Filter != nil || len(r.masks) > before {
+		r.Policies = append(r.Policies, p)
+	}
+}
+
+// Withhold masks a column with null.
+func (r *Rules) Withhold(column auth.Column) {
+	r.masks = append(r.masks, maskRule{column: &column, kind: Null})
+}
+
+// Compile checks a policy's filter and masks, and gives them the form that is stored. Columns is
+// nil for a policy on a namespace or lakehouse. It leaves it to its caller to check the tags.
+func Compile(given spec.Policy, columns *Columns) (p auth.Policy, err error) {
+	if given.RowFilter == "" && len(given.Masks) == 0 || len(given.Masks) > maxMasks {
+		return p, spec.ErrBadRequest.Errorf(`a policy needs a "row-filter", 1 to %d "masks", or both`, maxMasks)
+	}
+	if given.RowFilter != "" {
+		e, err := Parse(string(given.RowFilter))
+		if err != nil {
+			return p, err
+		}
+		if columns != nil {
+			if err = columns.resolve(e, nil); err != nil {
+				return p, spec.ErrBadRequest.Errorf("the row filter does not fit: %w", err)
+			}
+			p.Columns = map[string]int{}
+			for _, test := range e.tests() {
+				p.Columns[test.Term] = test.id
+			}
+		}
+		if p.Filter, err = json.Marshal(e); err != nil {
+			return p, err
+		}
+	}
+	for i, m := range given.Masks {
+		mask, err := compileMask(m, columns)
+		if err != nil {
+			return p, spec.ErrBadRequest.Errorf("mask %d: %w", i+1, err)
+		}
+		p.Masks = append(p.Masks, mask)
+	}
+	return p, nil
+}
+
+func compileMask(given spec.Mask, columns *Columns) (m auth.Mask, err error) {
+	if m.Kind = given.Mask; given.Value != nil {
+		m.Value = *given.Value
+	}
+	switch _, err := findKind(m.Kind); {
+	case err != nil:
+		return m, err
+	case (given.Column == "") == (given.Tag == ""):
+		return m, fmt.Errorf(`give either "column" or "tag"`)
+	case (m.Kind == Fixed) != (given.Value != nil) || len(m.Value) > spec.MaxNameBytes:
+		return m, fmt.Errorf(`the mask fixed needs a "value" of %d bytes at most, and no other takes one`, spec.MaxNameBytes)
+	case given.Tag != "":
+		if m.TagKey, m.TagValue, _ = strings.Cut(given.Tag, "="); m.TagKey == "" || m.TagValue == "" {
+			return m, fmt.Errorf("the tag %.255q must have a key and a value, as in Confidentiality=PII", given.Tag)
+		}
+		return m, nil
+	case columns == nil:
+		return m, fmt.Errorf(`only a policy on one table can name a "column", since a rename would uncover it elsewhere: tag the columns, and give the "tag"`)
+	}
+	if m.Column, err = columns.Find(given.Column); err != nil {
+		return m, err
+	}
+	f := columns.current[m.Column.ID]
+	if f.top != f.ID && m.Kind != Null {
+		return m, fmt.Errorf("%q lies inside another column, which is then masked as a whole, and only with null", given.Column)
+	}
+	if _, err = newMask(m.Kind, m.Value, f.Type); err != nil {
+		err = fmt.Errorf("column %q: %w", given.Column, err)
+	}
+	return m, err
+}
+
+// Describe returns a policy's filter and masks by today's names. Columns may be nil.
+func Describe(p *auth.Policy, columns *Columns) (named spec.Policy) {
+	named.ID = p.ID
+	name := func(column auth.Column) string {
+		if columns != nil {
+			column.Name, _ = columns.Name(column)
+		}
+		return column.Name
+	}
+	if e, err := filterOf(p); e != nil && err == nil {
+		for _, test := range e.tests() {
+			if id, byID := p.Columns[test.Term]; byID {
+				test.Term = name(auth.Column{ID: id, Name: test.Term})
+			}
+		}
+		named.RowFilter = spec.RowFilter(e.String())
+		named.Expression, _ = json.Marshal(e) // It came from JSON.
+	}
+	for _, m := range p.Masks {
+		mask := describeMask(m.Kind, m.Value)
+		if m.TagKey == "" {
+			mask.Column = name(m.Column)
+		} else {
+			mask.Tag = m.TagKey + "=" + m.TagValue
+		}
+		named.Masks = append(named.Masks, mask)
+	}
+	if columns != nil {
+		var alone Rules
+		alone.Add(p, nil, nil)
+		if _, err := alone.Bind(columns); err != nil {
+			named.Broken = err.Error()
+		}
+	}
+	return named
+}
+
+func describeMask(kind, value string) spec.Mask {
+	if kind == Fixed {
+		return spec.Mask{Mask: kind, Value: &value}
+	}
+	return spec.Mask{Mask: kind}
+}
+
+func filterOf(p *auth.Policy) (e *Expression, err error) {
+	if p.Filter != nil {
+		err = json.Unmarshal(p.Filter, &e)
+	}
+	return e, err
+}
+
+// Renamed returns a column that the rules filter by or mask, and that has another name in a later
+// version of the table. It returns "" if there is none.
+func (r *Rules) Renamed(before, after *Columns) string {
+	guarded := before.masked(r.masks)
+	for _, p := range r.Policies {
+		if e, _ := filterOf(p); e != nil {
+			_ = before.resolve(e, p.Columns) // What it does resolve is guarded, and the rest is closed.
+			for _, test := range e.tests() {
+				guarded[test.id] = maskRule{}
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(guarded)) {
+		if was, is := before.current[id], after.current[id]; was != nil && is != nil && was.fullName() != is.fullName() {
+			return was.fullName()
+		}
+	}
+	return ""
+}

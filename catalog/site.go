@@ -1,0 +1,98 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"tarn/auth"
+	"tarn/spec"
+	"tarn/storage/metastore"
+)
+
+// site is where an id leads, as a place is where a name does. Grants, tags and policies know only ids.
+type site struct {
+	address
+	// containers lead to the object from the lakehouse. For the lakehouse itself, which has no
+	// object, they hold its id alone.
+	containers []string
+	object     *object
+	dropped    bool
+}
+
+// siteOf takes an id that is neither an object's nor a tombstone's for a lakehouse's.
+func siteOf(tx metastore.Reader, id string) (site, error) {
+	at, err := addresses.Peek(tx, id)
+	if err != nil {
+		return site{}, err
+	}
+	if at == nil {
+		t, err := tombstones.Get(tx, id)
+		if t == nil {
+			return site{address: address{Lakehouse: id}, containers: []string{id}}, err
+		}
+		return t.site(), nil
+	}
+	s := site{address: *at, containers: []string{at.Lakehouse}}
+	for i, name := range levels(at.Name) {
+		kind := KindNamespace
+		if i == len(at.Name.Namespace) {
+			kind = at.Kind
+		}
+		if s.object != nil {
+			s.containers = append(s.containers, s.object.ID)
+		}
+		if s.object, err = entries.Peek(tx, s.containers[i], kind.class(), name); s.object == nil {
+			return s, cmp.Or(err, fmt.Errorf("the metastore holds the address of %s, which is missing", at.Name))
+		}
+	}
+	return s, nil
+}
+
+func (t *tombstone) site() site {
+	return site{address: t.Was, containers: t.Containers, object: &t.Object, dropped: true}
+}
+
+func (p *place) site() site {
+	return site{address: address{Lakehouse: p.lakehouse.id, Kind: p.object.Kind, Name: p.name}, containers: p.containers, object: p.object}
+}
+
+func (s site) id() string {
+	if s.object == nil {
+		return s.Lakehouse
+	}
+	return s.object.ID
+}
+
+// ids returns those whose grants and tags hold there, outermost first.
+func (s site) ids() []string {
+	if s.object == nil {
+		return s.containers
+	}
+	return slices.Concat(s.containers, s.object.sharers())
+}
+
+// standing leaves tags and policies aside unless the site has a table or view.
+func (s site) standing(tx metastore.Reader, who *auth.Principal) (standing, error) {
+	plain, err := auth.Held(tx, who, s.ids()...)
+	if err != nil || s.Kind.class() != KindTable.class() {
+		return standing{granted: plain}, err
+	}
+	return assess(tx, who, s.containers, s.object, plain)
+}
+
+func (s site) managedBy(tx metastore.Reader, caller Caller) (bool, error) {
+	standing, err := s.standing(tx, caller.Principal)
+	return err == nil && standing.usable(caller.Principal) == auth.Manage, err
+}
+
+// named returns the site as the admin API names it. A lakehouse that is no longer configured has no name.
+func (c *Catalog) named(s site) (named spec.AuditObject) {
+	if l := c.lakehouseByID(s.Lakehouse); l != nil {
+		named.Lakehouse = l.Name
+	}
+	if named.Namespace, named.Name = s.Name.Namespace, s.Name.Name; s.Kind == KindNamespace {
+		named.Namespace, named.Name = levels(s.Name), ""
+	}
+	return named
+}

@@ -1,0 +1,222 @@
+package server_test
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestRowFiltersMeanWhatSQLMeans(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	policy := g.restrict("db.people", `"row-filter":"TRUE"`)
+	for filter, want := range map[string]string{
+		`country = 'US'`:                                     "1",
+		`COUNTRY <> 'US'`:                                    "2 3",
+		`NOT country IN ('US', 'DE')`:                        "3",
+		`country IS NULL OR country LIKE 'U%'`:               "1 4",
+		`country NOT LIKE 'U%' AND id != 3`:                  "2",
+		`born BETWEEN DATE '1969-12-31' AND '1990-05-16'`:    "2",
+		`score < 100`:                                        "1 3",
+		`NOT (score < 0)`:                                    "1",
+		`score <> 1.5`:                                       "2 3",
+		`score IS NAN OR score = -2e0`:                       "2 3",
+		`country = 'US'' OR ''1'' = ''1'`:                    "",
+		`{"type":"in","term":"id","values":[2,4]}`:           "2 4",
+		`{"type":"not","child":{"type":"true"}}`:             "",
+		`id = 1 OR id = 2 AND country = 'US' OR "id" IN (4)`: "1 4",
+	} {
+		stored := g.Do(http.MethodPut, policy, map[string]string{"row-filter": filter}).Want(http.StatusOK)
+		assert.Equal(t, want, rowsIDs(g.analyst, "db.people", ""), filter)
+		for _, form := range []string{"row-filter", "row-filter-expression"} {
+			again := g.Do(http.MethodPut, policy, `{"row-filter":`+stored.Get(form).Raw+`}`).Want(http.StatusOK)
+			assert.Equal(t, stored.Get("row-filter").String(), again.Get("row-filter").String(), "%s from its %s", filter, form)
+		}
+	}
+	g.Do(http.MethodPut, policy, `{"row-filter":"id > 2"}`).WantJSON("row-filter-expression", `{"type":"gt","term":"id","value":2}`)
+	assert.Len(t, rowsText(g.analyst, "db.people?limit=2"), 2, "the limit counts the rows that are left")
+	assert.Equal(t, "3", rowsIDs(g.analyst, "db.people", "incremental-key=id&interval-end=3"))
+	assert.Equal(t, "1 2 3 4", rowsIDs(g.Client, "db.people", ""))
+	g.Delete(policy).Want(http.StatusNoContent)
+	assert.Equal(t, "1 2 3 4", rowsIDs(g.analyst, "db.people", ""))
+}
+
+func TestBadPoliciesAreRefused(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	for rules, cause := range map[string]string{
+		`"masks":[]`:                               "needs a",
+		`"row-filter":"",` + emailIsNull:           `"row-filter" is empty`,
+		`"row-filter":" "`:                         "ends where a column's name belongs",
+		`"row-filter":"country = US"`:              "single quotes",
+		`"row-filter":"country = 'US"`:             "single quotes",
+		`"row-filter":"country = NULL"`:            "IS NULL",
+		`"row-filter":"country = 'US'; DROP"`:      "AND, OR or the end",
+		`"row-filter":"country LIKE '%S'"`:         "only a prefix",
+		`"row-filter":"country = 1"`:               "not a value of the type string",
+		`"row-filter":"id = 1.5"`:                  "not a value of the type long",
+		`"row-filter":"id IS NAN"`:                 "does not apply",
+		`"row-filter":"region = 'US'"`:             `no column "region"`,
+		`"row-filter":{"type":"eq","term":"id"}`:   "lacks its term or value",
+		`"row-filter":{"type":"xor"}`:              "unknown type",
+		`"masks":[{"column":"id","mask":"hash"}]`:  "takes a string",
+		`"masks":[{"column":"id","mask":"year"}]`:  "takes a date",
+		`"masks":[{"column":"id","mask":"blur"}]`:  "not one of null, fixed",
+		`"masks":[{"column":"id","mask":"fixed"}]`: `needs a "value"`,
+		`"masks":[{"mask":"null"}]`:                `either "column" or "tag"`,
+		`"masks":[{"tag":"PII","mask":"null"}]`:    "a key and a value",
+		`"masks":[{"tag":"A=b","mask":"null"}]`:    `no tag "A"`,
+		`"rowfilter":"id = 1"`:                     "unknown field",
+
+		`"row-filter":"` + strings.Repeat("(", 5000) + `"`:               "more than 100",
+		`"row-filter":"` + strings.Repeat("id = 1 OR ", 101) + `id = 2"`: "more than 100",
+	} {
+		g.Post(policiesPath, policyRequest("db.people", rules)).WantError(http.StatusBadRequest, cause)
+	}
+	g.Post(policiesPath, policyRequest("db", emailIsNull)).WantError(http.StatusBadRequest, "tag the columns")
+	g.Get(policiesPath).WantJSON("policies", "[]")
+}
+
+func TestMasksInEveryFormatAndInACopy(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.restrict("db.people", `"masks":[{"column":"email","mask":"hash"},{"column":"card","mask":"last-4"},{"column":"born","mask":"year"},
+		{"column":"country","mask":"first-4"},{"column":"score","mask":"fixed","value":"0.5"}]`)
+	want := []string{
+		`{"id":1,"country":"****","email":"71d4f55f72fa128dfb468a1a3901507c804b74316488744d769d7f4b16696476","card":"****1111","born":"1990-01-01","score":0.5}`,
+		`{"id":2,"country":"****","email":"5ff860bf1190596c7188ab851db691f0f3169c453936e9e1eba2f9a47f7a0018","card":"****","born":"1969-01-01","score":0.5}`,
+		`{"id":3,"country":"****","email":null,"card":"****のカード","born":null,"score":0.5}`,
+		`{"id":4,"country":null,"email":"81125bf4a7b2bf34bcb85b72fdf330be5b45bf8ba3113c4dd74c456057cf5f3b","card":null,"born":"2000-01-01","score":0.5}`,
+	}
+	require.Equal(t, want, rowsText(g.analyst, "db.people"))
+	for _, format := range []string{"parquet", "arrow", "csv"} {
+		body := g.analyst.Get(rowsRoute + "db.people?format=" + format).Want(http.StatusOK).Body
+		g.Post(rowsIngest+"out."+format+"?nilus-columns=false", body).Want(http.StatusOK)
+		require.Equal(t, want, rowsText(g.Client, "out."+format), format)
+	}
+	copier := g.member("copier", grantOn("read", "db"), grantOn("write", "out"))
+	copyOf := func(options string) string {
+		return `{source: {address: "dataos://default", options: {source-table: db.people` + options + `}},
+  sink: {address: "dataos://default", options: {dest-table: out.copy, incremental-strategy: append, nilus-columns: false}}}`
+	}
+	copier.Post("/nilus/v1/run", copyOf("")).Want(http.StatusOK)
+	require.Equal(t, want, rowsText(copier, "out.copy"))
+
+	copier.Post("/nilus/v1/run", copyOf(", incremental-key: email, interval-start: b")).WantError(http.StatusForbidden, "is masked")
+	g.analyst.Get(rowsRoute+"db.people?columns=id&incremental-key=Email&interval-start=b").WantError(http.StatusForbidden, "is masked")
+	require.Contains(t, g.Get(auditPath+"?action=read-rows&principal=analyst&outcome=answered").Get("entries.0.details.restricted").String(), "by the policy")
+}
+
+func TestPoliciesOnlyTakeAway(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.restrict("db.people", `"row-filter":"id < 3","masks":[{"column":"card","mask":"first-4"},{"column":"born","mask":"month"}]`)
+	g.Post(policiesPath, `{"principal":"analyst",`+objectAt("db.people")+`,"masks":[{"column":"card","mask":"last-4"},{"column":"born","mask":"month"}]}`).Want(http.StatusCreated)
+	g.restrict("", `"row-filter":"country = 'US' OR id = 4"`)
+	require.Equal(t, []string{`{"id":1,"card":null,"born":"1990-05-01"}`}, rowsText(g.analyst, "db.people?columns=id,card,born"))
+	g.analyst.Get("/admin/v1/explain?privilege=read&namespace=db&table=people").Want(http.StatusOK).WantJSON("{allowed,held}", `{"allowed":true,"held":"read"}`).
+		WantJSON("restriction.row-filter", `"(country = 'US' OR id = 4) AND id < 3"`).WantJSON("restriction.policies.#", "3").
+		WantJSON("restriction.masks", `[{"column":"card","mask":"null"},{"column":"born","mask":"month"}]`)
+
+	g.Post(rowsIngest+"db.other", `{"id":1}`).Want(http.StatusOK)
+	g.analyst.Get(rowsRoute+"db.other").WantError(http.StatusForbidden, `no column "country"`)
+	g.Principal("outsider").Get(rowsRoute + "db.people").Want(http.StatusNotFound)
+}
+
+func TestMasksFollowAColumnThroughItsHistory(t *testing.T) {
+	t.Parallel()
+	for name, restrict := range map[string]func(g *governed){
+		"by name": func(g *governed) { g.restrict("db.people", emailIsNull) },
+		"by tag":  func(g *governed) { g.tag("db.people.email", "PII"); g.restrict("", piiIsNull) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := startGoverned(t)
+			head := func() string { return g.Get(peoplePath).Get("metadata.current-snapshot-id").Raw }
+			// Before the policy, the column has had another name, and then that name another id.
+			g.evolve("people", changing("name", map[string]any{"email": "mail"})).Want(http.StatusOK)
+			g.Post(rowsIngest+"db.people", `{"id":5,"mail":"eve@example.com"}`).Want(http.StatusOK)
+			underOldName := head()
+			g.Post(tableAdminRoute("people")+"/refs", `{"name":"then","type":"tag"}`).Want(http.StatusCreated)
+			g.evolve("people", changing("id", map[string]any{"mail": 50})).Want(http.StatusOK)
+			g.evolve("people", changing("name", map[string]any{"mail": "email"})).Want(http.StatusOK)
+			g.Post(rowsIngest+"db.people", `{"id":6,"email":"fay@example.com"}`).Want(http.StatusOK)
+			restrict(g)
+			g.wantNoEmail(g.analyst, "db.people?snapshot-id="+underOldName)
+			g.wantNoEmail(g.analyst, "db.people?branch=then")
+
+			g.evolve("people", changing("name", map[string]any{"email": "card", "card": "email"})).Want(http.StatusOK)
+			g.Post("/v1/tables/rename", renaming("people", "persons")).Want(http.StatusNoContent)
+			g.wantNoEmail(g.analyst, "db.persons")
+
+			g.evolve("persons", changing("id", map[string]any{"card": 60})).Want(http.StatusOK)
+			g.Post(rowsIngest+"db.persons", `{"id":7,"card":"gus@example.com"}`).Want(http.StatusOK)
+			if name == "by tag" {
+				g.wantNoEmail(g.analyst, "db.persons")
+				g.Get(objectTagsPath+"?namespace=db&table=persons").WantJSON("columns", `[{"column":"email","tags":{"Confidentiality":"PII"},"dropped":true}]`)
+				return
+			}
+			g.analyst.Get(rowsRoute+"db.persons").WantError(http.StatusForbidden, "has been dropped")
+			require.Contains(t, g.Get(policiesPath).Get("policies.0.broken").String(), "has been dropped")
+		})
+	}
+}
+
+func tableAdminRoute(table string) string {
+	return "/admin/v1/lakehouses/default/namespaces/db/tables/" + table
+}
+
+func TestARowFilterFollowsItsColumnOrFailsClosed(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	first := g.Get(peoplePath).Get("metadata.current-snapshot-id").Raw
+	g.Post(rowsIngest+"db.people", `{"id":5,"team":"a","email":"b"}`+"\n"+`{"id":6,"team":"b","email":"a"}`).Want(http.StatusOK)
+	g.restrict("db.people", `"row-filter":"team = 'a'"`)
+	g.analyst.Get(rowsRoute+"db.people?snapshot-id="+first).WantError(http.StatusForbidden, "that snapshot does not have")
+
+	g.evolve("people", changing("name", map[string]any{"team": "email", "email": "team"})).Want(http.StatusOK)
+	require.Equal(t, "5", rowsIDs(g.analyst, "db.people", ""))
+	g.Get(policiesPath).WantJSON("policies.#.row-filter", `["email = 'a'"]`)
+
+	g.evolve("people", changing("id", map[string]any{"email": 50})).Want(http.StatusOK)
+	g.analyst.Get(rowsRoute+"db.people").WantError(http.StatusForbidden, "has been dropped")
+	g.Get("/admin/v1/explain?principal=analyst&privilege=read&namespace=db&table=people").WantJSON("allowed", "false")
+}
+
+func TestVariantsAndNestedFieldsAreMaskedToo(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	const load = rowsIngest + "db.t?nilus-columns=false&max-table-nesting=native"
+	g.Post(load, `{"id":1,"pin":1234,"home":{"land":"US","zip":"10001"},"kids":[{"name":"x"}],"pinned":true}`+"\n"+`{"id":2,"home":null}`).Want(http.StatusOK)
+	g.tag("db.t.pin", "PII")
+	g.tag("db.t.home.zip", "PII")
+	g.tag("db.t.kids.element.name", "PII")
+	g.restrict("db.t", `"row-filter":"home.land = 'US'","masks":[{"tag":"Confidentiality=PII","mask":"last-4"}]`)
+	g.Post(load, `{"id":3,"pin":"secret-5678","home":{"land":"US"}}`).Want(http.StatusOK).WantJSON("diverted-values", "1")
+	want := []string{
+		`{"id":1,"pin":null,"home":null,"kids":null,"pinned":true,"pin__v_text":null}`,
+		`{"id":3,"pin":null,"home":null,"kids":null,"pinned":null,"pin__v_text":"****5678"}`,
+	}
+	require.Equal(t, want, rowsText(g.analyst, "db.t"))
+	g.Post(rowsIngest+"db.copy?nilus-columns=false&schema-naming=direct", g.analyst.Get(rowsRoute+"db.t?format=parquet").Want(http.StatusOK).Body).Want(http.StatusOK)
+	require.Equal(t, want, rowsText(g.Client, "db.copy"))
+	g.analyst.Get("/nilus/v1/default/inventory?table-include=t$").Want(http.StatusOK).
+		WantJSON("namespaces.0.tables.0.{restricted,rows,files,bytes}", `{"restricted":true,"rows":null,"files":null,"bytes":null}`).
+		WantJSON(`namespaces.0.tables.0.columns.#(tags.Confidentiality=="PII")#.name`, `["pin","pin__v_text"]`)
+}
+
+func TestAFailedReadTellsARestrictedCallerNoPath(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.restrict("db.people", `"masks":[{"column":"id","mask":"null"}]`)
+	for _, file := range rowsDataFiles(g.Server) {
+		require.NoError(t, os.Remove(file))
+	}
+	g.Get(rowsRoute+"db.people").WantError(http.StatusUnprocessableEntity, ".parquet")
+	reply := g.analyst.Get(rowsRoute+"db.people").WantError(http.StatusUnprocessableEntity, "could not be read")
+	require.NotContains(t, string(reply.Body), ".parquet")
+}

@@ -1,0 +1,240 @@
+package server_test
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tarn/server"
+	"tarn/spec"
+)
+
+// A route that is added later lands here by itself, and must refuse unless it is listed.
+func TestEveryRouteToATableRefusesARestrictedManager(t *testing.T) {
+	t.Parallel()
+	open := []string{
+		"HEAD" + onTable, "GET" + onNilus + "/rows/{table}", "GET" + onAdmin + "/object-tags", "GET" + onAdmin + "/grants",
+	}
+	m := startMatrix(t)
+	m.build(t)
+	restricted := m.callers[needManage]
+	m.Post(policiesPath, `{"principal":"may-manage",`+objectAt(m.fixture["{namespace}"]+".some_table")+`,"row-filter":"id = 2"}`).Want(http.StatusCreated)
+	tried := 0
+	for _, route := range slices.Sorted(maps.Keys(server.RouteActions())) {
+		if rule := matrixRules[route]; !strings.Contains(route+rule.query+rule.body, "{table}") || rule.need == needAdmin {
+			continue
+		}
+		reply := m.fixture.call(restricted, route)
+		if tried++; slices.Contains(open, route) {
+			assert.Less(t, reply.Status, http.StatusMultipleChoices, "%s answered %s", route, reply.Body)
+		} else if assert.Equal(t, http.StatusForbidden, reply.Status, "%s answered %s", route, reply.Body) {
+			assert.Contains(t, string(reply.Body), "is restricted on", route)
+		}
+	}
+	require.Greater(t, tried, 30)
+}
+
+func TestNothingFromBeforeAPolicyOutlastsIt(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	writer := g.member("writer", grantOn("write", "db"))
+	etag := writer.Get(peoplePath).Want(http.StatusOK).Header.Get("ETag")
+	plan := writer.Post(peoplePath+"/plan", "{}", "Idempotency-Key", "plan").Want(http.StatusOK).Get("plan-id").String()
+	commit := commitRequest("", setProperty("a", "1"))
+	writer.Post(peoplePath, commit, "Idempotency-Key", "commit").Want(http.StatusOK)
+	writer.Post(rowsIngest+"db.people", `{"id":9}`, "Idempotency-Key", "load").Want(http.StatusOK)
+	g.Post(tableAdminRoute("people")+"/maintenance", "{}").Want(http.StatusOK)
+	writer.Get("/admin/v1/lakehouses/default/maintenance").WantJSON("tables.#", "1")
+
+	g.restrict("db.people", emailIsNull)
+	writer.Get(peoplePath, "If-None-Match", etag).Want(http.StatusForbidden)
+	writer.Get(peoplePath + "/plan/" + plan).Want(http.StatusForbidden)
+	writer.Post(peoplePath+"/plan", "{}", "Idempotency-Key", "plan").Want(http.StatusForbidden)
+	writer.Post(peoplePath, commit, "Idempotency-Key", "commit").WantError(http.StatusInternalServerError, "was applied earlier", "is restricted")
+	writer.Post(rowsIngest+"db.people", `{"id":9}`, "Idempotency-Key", "load").Want(http.StatusForbidden)
+	writer.Post(rowsIngest+"db.people?dry-run&incremental-strategy=merge&primary-key=email", `{"email":"ann@example.com"}`).Want(http.StatusForbidden)
+	writer.Get("/admin/v1/lakehouses/default/maintenance").WantJSON("tables", "[]")
+}
+
+func TestARestrictedManagerLiftsNothing(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	manager := g.member("manager", grantOn("manage"))
+	file := g.Get(peoplePath).Get("metadata-location").String()
+	g.tag("db", "PII")
+	policy := g.restrict("", piiIsNull)
+
+	manager.Delete(policy).WantError(http.StatusForbidden, "under a policy")
+	manager.Do(http.MethodPut, policy, `{"row-filter":"TRUE"}`).Want(http.StatusForbidden)
+	for _, on := range []string{"db", "db.people", "db.people.email"} {
+		manager.Post(objectTagsPath, tagRequest(on, "Public")).Want(http.StatusForbidden)
+	}
+	manager.Post(dbTables, tableRequest("fresh")).WantError(http.StatusForbidden, "would be restricted")
+	manager.Post("/v1/namespaces", `{"namespace":["own"]}`).Want(http.StatusOK)
+	wantNoAdoption := func(status int) {
+		t.Helper()
+		manager.Post("/v1/namespaces/own/register", registration("twin", file)).Want(status)
+		manager.Post("/v1/namespaces/own/tables", tableRequest("twin", located(warehouseURL(g.Server, "db/people")))).Want(status)
+	}
+	wantNoAdoption(http.StatusBadRequest)
+
+	g.Delete(peoplePath).Want(http.StatusNoContent)
+	dropped := g.Get("/admin/v1/lakehouses/default/dropped-tables").Get("tables.0.id").String()
+	manager.Post("/admin/v1/lakehouses/default/dropped-tables/"+dropped+"/undrop", `{"namespace":["own"]}`).Want(http.StatusNotFound)
+	wantNoAdoption(http.StatusForbidden)
+	loose := plantFile(t, warehouseURL(g.Server, "loose/v1.metadata.json"), []byte("{}"))
+	manager.Post("/v1/namespaces/own/register", registration("twin", loose)).WantError(http.StatusForbidden, "under no policy")
+}
+
+func TestATableStaysCoveredWhereverItGoes(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	const undrop = "/admin/v1/lakehouses/default/dropped-tables"
+	g.Post("/v1/namespaces", `{"namespace":["other"]}`).Want(http.StatusOK)
+	g.tag("db", "PII")
+	g.tag("db.people.id", "Public")
+	g.restrict("db", piiIsNull)
+	require.Equal(t, `{"id":1,"country":null,"email":null,"card":null,"born":null,"score":null}`, rowsText(g.analyst, "db.people")[0])
+
+	g.Post("/v1/tables/rename", moving("db.people", "other.people")).WantError(http.StatusConflict, "no longer be under the policy")
+	g.restrict("other", piiIsNull)
+	g.Post("/v1/tables/rename", moving("db.people", "other.people")).Want(http.StatusConflict)
+	g.tag("other", "PII")
+	g.Post("/v1/tables/rename", moving("db.people", "other.people")).Want(http.StatusNoContent)
+	g.wantNoEmail(g.analyst, "other.people")
+
+	g.Delete("/v1/namespaces/other/tables/people").Want(http.StatusNoContent)
+	g.Delete("/v1/namespaces/other").Want(http.StatusNoContent)
+	g.Get(policiesPath+"?table=people&namespace=other").WantJSON("policies.#.dropped", "[true]")
+	g.Post(undrop+"/"+g.Get(undrop).Get("tables.0.id").String()+"/undrop", "{}").Want(http.StatusOK)
+	g.wantNoEmail(g.analyst, "other.people")
+
+	file := g.Post("/v1/namespaces/other/tables/people/unregister", nil).Want(http.StatusOK).Get("metadata-location").String()
+	g.Post("/v1/namespaces/other/register", registration("anew", file)).Want(http.StatusOK)
+	g.wantNoEmail(g.analyst, "other.anew")
+	require.Equal(t, "1 2 3 4", rowsIDs(g.analyst, "other.anew", ""))
+
+	stranger := strings.ReplaceAll(g.Get("/v1/namespaces/other/tables/anew").Get("metadata").Raw, `"table-uuid":"`, `"table-uuid":"9c12d441-03fe-4693-9a96-a0705ddf69c1","was":"`)
+	overwrite := `{"name":"anew","overwrite":true,"metadata-location":"` + plantFile(t, file+".other.json", []byte(stranger)) + `"}`
+	g.Post("/v1/namespaces/other/register", overwrite).WantError(http.StatusConflict, "another table")
+}
+
+func TestDerivedTablesAreClosedToWhomTheirParentRestricts(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Post(rowsIngest+"db.t?max-table-nesting=1&on-error=skip", `{"id":1,"email":"a","lines":[{"id":2}]}`+"\nnot json\n").Want(http.StatusOK)
+	g.Post("/v1/namespaces", `{"namespace":["other"]}`).Want(http.StatusOK)
+	g.Post("/v1/tables/rename", moving("db.t__lines", "other.lines")).Want(http.StatusNoContent)
+	g.tag("db.t.email", "PII")
+	g.restrict("db", piiIsNull)
+	wantClosed := func() {
+		t.Helper()
+		for _, table := range []string{"db.t__rejected", "other.lines"} {
+			require.Len(t, rowsText(g.Client, table), 1)
+			if reply := g.analyst.Get(rowsRoute + table); reply.Status != http.StatusForbidden {
+				require.Empty(t, reply.Want(http.StatusOK).Body, table)
+			}
+			g.analyst.Get("/v1/namespaces/" + strings.Replace(table, ".", "/tables/", 1)).Want(http.StatusForbidden)
+		}
+	}
+	g.analyst.Get(rowsRoute+"other.lines").WantError(http.StatusForbidden, "derives from")
+	wantClosed()
+	g.analyst.Get(peoplePath).Want(http.StatusOK) // It has no column with the tag.
+
+	g.Delete(dbTables + "/t").Want(http.StatusNoContent)
+	wantClosed()
+	g.Post(dbTables, tableRequest("t", located(warehouseURL(g.Server, "db/t")))).Want(http.StatusOK) // That ends the dropped one.
+	wantClosed()
+}
+
+func TestATrustedEngineReachesTheFilesButLiftsNothing(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	policy := g.restrict("db.people", emailIsNull)
+	engine := g.member("engine", grantOn("manage"))
+	engine.Get(peoplePath).Want(http.StatusForbidden)
+	g.Do(http.MethodPatch, principalsPath+"/engine", `{"trusted-engine":true}`).Want(http.StatusOK)
+	engine.Post(peoplePath+"/plan", "{}").Want(http.StatusOK)
+	engine.Post(peoplePath, commitRequest("", setProperty("a", "1"))).Want(http.StatusOK)
+	engine.Delete(peoplePath).Want(http.StatusForbidden)
+	engine.Delete(policy).Want(http.StatusForbidden)
+	g.wantNoEmail(engine, "db.people")
+
+	actingFor := func(user string) string {
+		return tokenIn(askToken(engine, exchangeOf(unsignedToken(t, jwt.MapClaims{"sub": user}))))
+	}
+	g.WithKey(actingFor("analyst")).Get(peoplePath).Want(http.StatusOK)
+	g.wantNoEmail(g.WithKey(actingFor("analyst")), "db.people")
+	g.WithKey(actingFor("admin")).Delete(policy).WantError(http.StatusForbidden, "own credential")
+	g.WithKey(tokenIn(askToken(engine, exchangeOf(g.analyst.Key)))).Get(peoplePath).Want(http.StatusForbidden)
+}
+
+func TestTagsAreInheritedAndKeptWhileInUse(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Do(http.MethodPut, tagsPath+"/Domain", `{"values":["Finance"]}`).Want(http.StatusOK)
+	g.Post(objectTagsPath, `{"lakehouse":"default","set":{"Domain":"Finance","Confidentiality":"Public"}}`).Want(http.StatusOK)
+	g.tag("db", "Internal")
+	g.tag("db.people.email", "PII")
+	g.Post(objectTagsPath, tagRequest("db", "Secret")).WantError(http.StatusBadRequest, "it takes Public, Internal")
+	g.Post(objectTagsPath, tagRequest("db.people.phone", "PII")).WantError(http.StatusBadRequest, `no column "phone"`)
+	g.Post(objectTagsPath, `{`+objectAt("db.people")+`,"column":"","set":{"Domain":"Finance"}}`).WantError(http.StatusBadRequest, `"column" is empty`)
+	g.Post(objectTagsPath, `{`+objectAt("db.people")+`,"remove":["Domain"]}`).WantError(http.StatusBadRequest, "not set there")
+	g.Principal("writer", grantOn("write")).Post(objectTagsPath, tagRequest("db.people.email", "Public")).Want(http.StatusForbidden)
+
+	g.evolve("people", changing("name", map[string]any{"email": "mail"})).Want(http.StatusOK)
+	g.Restart()
+	g.analyst.Get(objectTagsPath+"?namespace=db&table=people").WantJSON("@this", `{"columns":[{"column":"mail","tags":{"Confidentiality":"PII"}}],"tags":[
+		{"key":"Confidentiality","value":"Internal","from":"namespace db"},{"key":"Domain","value":"Finance","from":"lakehouse default"}]}`)
+	const inherited = `{"Confidentiality":"Internal","Domain":"Finance"}`
+	g.analyst.Get("/nilus/v1/default/inventory").WantJSON("namespaces.0.tags", inherited).WantJSON("namespaces.0.tables.0.tags", inherited).
+		WantJSON("namespaces.0.tables.0.rows", "4").WantJSON("namespaces.0.tables.0.columns.#.tags", `[{"Confidentiality":"PII"}]`)
+
+	g.Delete(tagsPath+"/Domain").WantError(http.StatusConflict, "Domain=Finance is used")
+	g.Do(http.MethodPut, tagsPath+"/Confidentiality", `{"values":["Public","Internal"]}`).WantError(http.StatusConflict, "a column named email")
+	g.Post(objectTagsPath, `{`+objectAt("db.people.mail")+`,"remove":["Confidentiality"]}`).WantJSON("columns", "[]")
+	g.Do(http.MethodPut, tagsPath+"/Confidentiality", `{"values":["Public","Internal"]}`).Want(http.StatusOK)
+	g.Post(objectTagsPath, `{"lakehouse":"default","remove":["Domain"]}`).Want(http.StatusOK)
+	g.Delete(tagsPath + "/Domain").Want(http.StatusNoContent)
+	g.analyst.Get(tagsPath).WantJSON("tags", `[{"key":"Confidentiality","values":["Public","Internal"]}]`)
+	require.Contains(t, g.Get(auditPath+"?action=change-object-tags&outcome=applied&namespace=db&table=people").Get("entries.1.details").Raw, "PII")
+}
+
+func TestAGrantByTagReachesWhatMatchesAndNoColumnThatDoesNot(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Post(rowsIngest+"db.secret", `{"id":1}`).Want(http.StatusOK)
+	g.Post(rowsIngest+"hr.pay", `{"id":1}`).Want(http.StatusOK)
+	grant := grantOn("write")
+	grant.Tags = spec.TagExpression{"Confidentiality": {"Public", "Internal"}}
+	reader := g.Principal("reader", grant)
+	reader.Get("/v1/namespaces").WantJSON("namespaces", "[]")
+
+	g.tag("db.people", "Internal")
+	reader.Get("/v1/namespaces").WantJSON("namespaces", `[["db"]]`)
+	reader.Get(dbTables).WantJSON("identifiers.#.name", `["people"]`)
+	reader.Post(peoplePath, commitRequest("", setProperty("a", "1"))).Want(http.StatusOK)
+	reader.Get(dbTables + "/secret").Want(http.StatusNotFound)
+
+	g.tag("", "Public")
+	g.tag("db.secret", "Restricted")
+	reader.Get(dbTables + "/secret").Want(http.StatusNotFound)
+	reader.Post(dbTables, tableRequest("fresh")).Want(http.StatusForbidden)
+	require.Equal(t, "1", rowsIDs(reader, "hr.pay", ""))
+
+	g.tag("db.people.email", "PII")
+	reader.Get(peoplePath).WantError(http.StatusForbidden, "leaves out some of the columns")
+	g.wantNoEmail(reader, "db.people")
+	g.Get("/admin/v1/explain?principal=reader&privilege=write&namespace=db&table=people").WantJSON("allowed", "false").
+		WantJSON("grants.#.tags", `[{"Confidentiality":["Internal","Public"]}]`).WantJSON("restriction.masks", `[{"column":"email","mask":"null"}]`)
+
+	for tags, cause := range map[string]string{`{}`: "needs a key", `{"Confidentiality":[]}`: "no value is given", `{"A":["b"]}`: "no tag"} {
+		g.Post(grantsPath, `{"role":"x","privilege":"read","lakehouse":"default","tags":`+tags+`}`).WantError(http.StatusBadRequest, cause)
+	}
+}
