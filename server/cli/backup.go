@@ -16,7 +16,7 @@ import (
 )
 
 func backupCommand() *cobra.Command {
-	return &cobra.Command{
+	return remote(&cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save a running server's metastore to a file",
 		Long: `Save a running server's metastore to a file.
@@ -25,32 +25,21 @@ The file holds names, pointers, grants, key hashes and the secret that signs
 tokens, but no table's files. Keep it as secret as the admin key. An earlier
 backup in FILE is replaced only once the new one is whole.`,
 		Example: "  tarn backup tarn-$(date +%F).backup",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkReplaceable(args[0]); err != nil {
-				return err
-			}
-			c, err := connect()
-			if err != nil {
-				return err
-			}
-			req, err := c.request(cmd.Context(), http.MethodGet, "/admin/v1/backup", nil)
-			if err != nil {
-				return err
-			}
-			response, err := c.send(req)
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			records, err := saveBackup(args[0], response.Body)
-			if err != nil {
-				return fmt.Errorf("no backup was saved to %s: %w", args[0], err)
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Saved %d records to %s\n", records, args[0])
-			return nil
-		},
-	}
+	}, func(s *session, args []string) error {
+		if err := checkReplaceable(args[0]); err != nil {
+			return err
+		}
+		backup, err := s.open(s.ctx, adminAPI+"/backup")
+		if err != nil {
+			return err
+		}
+		defer backup.Close()
+		records, err := saveBackup(args[0], backup)
+		if err != nil {
+			return fmt.Errorf("no backup was saved to %s: %w", args[0], err)
+		}
+		return s.done(map[string]any{"file": args[0], "records": records}, "Saved %d records to %s", records, args[0])
+	})
 }
 
 // checkReplaceable keeps a slip, such as naming the metastore itself, from destroying a file.
@@ -98,29 +87,18 @@ func saveBackup(path string, backup io.Reader) (records int, err error) {
 }
 
 func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "check", Short: "Check a running server's metastore, and that every pointer resolves", Example: "  tarn check --files"}
 	var req spec.CheckRequest
-	cmd := &cobra.Command{
-		Use:     "check",
-		Short:   "Check a running server's metastore, and that every pointer resolves",
-		Example: "  tarn check --files",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect()
-			if err != nil {
-				return err
-			}
-			var result spec.CheckResponse
-			if err := c.call(cmd.Context(), http.MethodPost, "/admin/v1/check", req, &result); err != nil {
-				return err
-			}
-			printFindings(cmd.OutOrStdout(), "Problems", result.Problems)
-			if len(result.Problems) > 0 {
-				return fmt.Errorf("problems found: %d", len(result.Problems))
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "No problems. Tables, views and functions checked: %d\n", result.Objects)
-			return nil
-		},
-	}
 	cmd.Flags().BoolVar(&req.Files, "files", false, "also look for every file that a snapshot needs; this lists each table's folders")
-	return cmd
+	return remote(cmd, func(s *session, _ []string) error {
+		var result spec.CheckResponse
+		if err := s.do(http.MethodPost, adminAPI+"/check", req, &result); err != nil {
+			return err
+		}
+		if len(result.Problems) == 0 {
+			return s.done(result, "No problems. Tables, views and functions checked: %d", result.Objects)
+		}
+		err := s.show(result, func() { printFindings(cmd.OutOrStdout(), "Problems", result.Problems) })
+		return errors.Join(fmt.Errorf("problems found: %d", len(result.Problems)), err)
+	})
 }

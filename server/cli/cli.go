@@ -3,12 +3,15 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"tarn/server/cli/internal/screen"
+	"tarn/server/internal/version"
 )
 
 // Main runs the command that the arguments name, and returns the exit code.
@@ -17,27 +20,69 @@ func Main() int {
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if err := root().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "tarn:", err)
-		return 1
+	return execute(ctx, root())
+}
+
+func execute(ctx context.Context, tarn *cobra.Command) int {
+	cmd, err := tarn.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
 	}
-	return 0
+	code, stderr := exitCode(err), screen.New(tarn.ErrOrStderr(), 0)
+	if ctx.Err() != nil {
+		code = exitInterrupted
+	}
+	if !errors.Is(err, errNotAllowed) {
+		stderr.Text("tarn: " + err.Error())
+	}
+	if code == exitUsage {
+		stderr.Line("See `%s --help`.", cmd.CommandPath())
+	}
+	return code
 }
 
 func root() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:           "tarn",
-		Short:         "An Apache Iceberg REST catalog that also takes rows in",
+	tarn := &cobra.Command{
+		Use:   "tarn",
+		Short: "An Apache Iceberg REST catalog that also takes rows in",
+		Long: `An Apache Iceberg REST catalog that also takes rows in.
+
+Most commands are clients of a running server. They find it through TARN_URL, else
+at the default address, and sign in with TARN_KEY, else with the admin.key of the
+local data dir. TARN_LAKEHOUSE is the default of --lakehouse.
+
+` + exitHelp,
+		Example: `  tarn serve --demo
+  tarn tables list
+  tarn ingest retail.orders orders.csv
+  tarn connect duckdb`,
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	cmd.AddCommand(
-		serveCommand(),
-		ingestCommand(),
-		runCommand(),
-		maintenanceCommand(),
-		resetAdminKeyCommand(),
-		backupCommand(), restoreCommand(), recoverCommand(), checkCommand(), migrateCommand(),
-	)
+	section := func(title string, commands ...*cobra.Command) {
+		tarn.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			tarn.AddCommand(cmd)
+		}
+	}
+	section("Data", ingestCommand(), runCommand(), tablesCommand(), refsCommand(), namespacesCommand(), lakehousesCommand(), inventoryCommand(), connectCommand())
+	section("Access", principalsCommand(), keysCommand(), rolesCommand(), grantsCommand(), tagsCommand(), policiesCommand(), trinoClustersCommand(), whoamiCommand(), auditCommand())
+	section("Server", serveCommand(), maintenanceCommand(), backupCommand(), checkCommand(), restoreCommand(), recoverCommand(), migrateCommand(), resetAdminKeyCommand())
+	tarn.AddCommand(versionCommand(), completionCommand())
+	tarn.SetFlagErrorFunc(explainFlagError)
+	finish(tarn)
+	return tarn
+}
+
+// group returns a command that only holds others. Its examples are the first of each of theirs.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short}
+	cmd.AddCommand(commands...)
+	for _, sub := range commands {
+		cmd.Example += firstLine(sub.Example) + "\n"
+	}
+	cmd.Example = cmd.Example[:len(cmd.Example)-1]
 	return cmd
 }

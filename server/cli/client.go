@@ -16,9 +16,13 @@ import (
 	"strings"
 
 	"tarn/server"
+	"tarn/server/cli/internal/screen"
+	engines "tarn/server/internal/connect"
 	"tarn/server/settings"
 	"tarn/spec"
 )
+
+const defaultDataDir = "tarn-data"
 
 // client calls a running server.
 type client struct {
@@ -28,33 +32,40 @@ type client struct {
 
 // connect finds the server through TARN_URL, and the key through TARN_KEY or the local admin.key.
 func connect() (*client, error) {
-	address := cmp.Or(os.Getenv("TARN_URL"), settings.DefaultListen)
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	base, err := url.Parse(address)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" || base.User != nil || base.RawQuery+base.Fragment != "" {
-		return nil, fmt.Errorf("TARN_URL must be a plain address such as http://%s, with no password or query", settings.DefaultListen)
+	base, err := parseServerURL("TARN_URL", cmp.Or(os.Getenv("TARN_URL"), settings.DefaultListen))
+	if err != nil {
+		return nil, err
 	}
 	key := strings.TrimSpace(os.Getenv("TARN_KEY"))
 	if key == "" {
 		if key, err = localKey(base); err != nil {
-			return nil, err
+			return nil, exitError{err, exitNoKey}
 		}
 	}
 	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, errors.New("the key holds a character that a header cannot carry; check TARN_KEY")
+		return nil, exitError{errors.New("the key holds a character that a header cannot carry; check TARN_KEY"), exitNoKey}
 	}
 	// A redirect would take the key along to wherever it points.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &client{base: strings.TrimRight(base.String(), "/"), key: key, http: &http.Client{CheckRedirect: stay}}, nil
 }
 
+func parseServerURL(setting, address string) (*url.URL, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" || base.User != nil || base.RawQuery+base.Fragment != "" {
+		return nil, usageErrorf("%s must be a plain address such as http://%s, with no password or query", setting, settings.DefaultListen)
+	}
+	return base, nil
+}
+
 func localKey(base *url.URL) (string, error) {
 	if ip, err := netip.ParseAddr(base.Hostname()); base.Hostname() != "localhost" && (err != nil || !ip.IsLoopback()) {
 		return "", fmt.Errorf("set TARN_KEY to a key for %s: the local %s is sent only to a loopback address", base.Host, server.AdminKeyFile)
 	}
-	key, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("TARN_DATA_DIR"), "tarn-data"), server.AdminKeyFile))
+	key, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("TARN_DATA_DIR"), defaultDataDir), server.AdminKeyFile))
 	if err != nil {
 		return "", fmt.Errorf("set TARN_KEY to a key, or TARN_DATA_DIR to the server's data dir (%w)", err)
 	}
@@ -87,8 +98,21 @@ func (c *client) request(ctx context.Context, method, path string, body io.Reade
 	return req, err
 }
 
-// segment encodes a name for a path. The server reads a bare plus as a space.
-func segment(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
+// segment encodes a name for a path.
+func segment(name string) string { return engines.Segment(name) }
+
+// open returns the body of the answer to a GET, which the caller must close.
+func (c *client) open(ctx context.Context, path string) (io.ReadCloser, error) {
+	req, err := c.request(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.send(req)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
 
 // exchange sends a request, and reads its JSON answer into reply unless that is nil.
 func (c *client) exchange(req *http.Request, reply any) error {
@@ -101,7 +125,7 @@ func (c *client) exchange(req *http.Request, reply any) error {
 		return nil
 	}
 	if err := json.NewDecoder(response.Body).Decode(reply); err != nil {
-		return fmt.Errorf("the answer from %s is cut short, or is not Tarn's: %w", c.base, err)
+		return exitError{fmt.Errorf("the answer from %s is cut short, or is not Tarn's: %w", c.base, err), exitUnavailable}
 	}
 	return nil
 }
@@ -110,7 +134,7 @@ func (c *client) exchange(req *http.Request, reply any) error {
 func (c *client) send(req *http.Request) (*http.Response, error) {
 	response, err := c.http.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from %s (%w); start the server with `tarn serve`, or set TARN_URL", c.base, errors.Unwrap(err))
+		return nil, exitError{fmt.Errorf("no answer from %s (%w); start the server with `tarn serve`, or set TARN_URL", c.base, errors.Unwrap(err)), exitUnavailable}
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
@@ -118,7 +142,9 @@ func (c *client) send(req *http.Request) (*http.Response, error) {
 	defer response.Body.Close()
 	var envelope spec.ErrorResponse
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&envelope) != nil || envelope.Error.Message == "" {
-		envelope.Error.Message = fmt.Sprintf("%s answered %s, but not as Tarn does; check TARN_URL", c.base, http.StatusText(response.StatusCode))
+		// A script must not take a proxy's 404 to mean that a table is missing.
+		message := fmt.Sprintf("%s answered %s, but not as Tarn does; check TARN_URL", c.base, http.StatusText(response.StatusCode))
+		return nil, exitError{&refusal{status: response.StatusCode, message: message}, exitUnavailable}
 	}
 	return nil, &refusal{status: response.StatusCode, message: envelope.Error.Message}
 }
@@ -129,12 +155,9 @@ type refusal struct {
 	message string
 }
 
-func (r *refusal) Error() string { return fmt.Sprintf("%s (HTTP %d)", r.message, r.status) }
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s (HTTP %d)", screen.Clean(r.message), r.status)
+}
 
 // printJSON writes a value, such as a json.RawMessage, with indents.
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
-}
+func printJSON(out io.Writer, value any) error { return screen.JSON(out, value) }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"slices"
@@ -12,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tarn/catalog"
 	"tarn/ingest"
+	engines "tarn/server/internal/connect"
 )
 
 var optionHelp = map[string]string{
@@ -98,28 +97,29 @@ func ingestCommand() *cobra.Command {
 		Long: `Load files, or standard input, into a table.
 
 TABLE is schema.table, and is created if it is missing. A file is CSV, JSON, Parquet,
-Arrow or xlsx, perhaps compressed. Each file is one commit, and its report is printed as
-JSON. So replace and full-refresh take only one file.
+Arrow or xlsx, perhaps compressed. Each file is one commit, with a report of its own. So
+replace and full-refresh take only one file.
 
 After a lost connection or a fault of the server, the file is sent again under the same
 idempotency key, so no row is loaded twice.`,
 		Example: `  tarn ingest retail.orders orders-*.csv
   tarn ingest retail.customers --incremental-strategy merge --primary-key id customers.xlsx
   gunzip -c events.jsonl.gz | tarn ingest web.events`,
-		Args: cobra.MinimumNArgs(1),
 	}
-	lakehouse := cmd.Flags().String("lakehouse", catalog.DefaultLakehouse, "the table's lakehouse")
-	options, uploads := defineOptions(cmd.Flags()), newUploader(cmd)
+	options, uploads := defineOptions(cmd.Flags()), newUploader(inLakehouse(cmd))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		table, files, query := args[0], args[1:], options()
 		if len(files) == 0 {
 			files = []string{standardInput}
 		}
-		_, _, badName := ingest.SplitName(table)
+		name, badName := parseTable(table)
 		if err := cmp.Or(checkNotAFile(table, files), badName, checkOneCommit(query, files), checkInputs(files)); err != nil {
 			return err
 		}
-		path := "/nilus/v1/" + segment(*lakehouse) + "/ingest/" + segment(table) + "?" + query.Encode()
+		if err := uploads.connect(); err != nil {
+			return err
+		}
+		path := uploads.session.nilusPath() + "/ingest/" + engines.TableSegment(name) + "?" + query.Encode()
 		for _, name := range files {
 			content, err := openInput(cmd, name)
 			if err != nil {
@@ -138,7 +138,7 @@ idempotency key, so no row is loaded twice.`,
 // checkNotAFile catches tarn ingest *.csv, whose first file has the form schema.table.
 func checkNotAFile(table string, files []string) error {
 	if info, err := os.Stat(table); err == nil && info.Mode().IsRegular() && !slices.Contains(files, table) {
-		return fmt.Errorf("%s is a file, but the table comes first, as in: tarn ingest SCHEMA.TABLE %[1]s", table)
+		return usageErrorf("%s is a file, but the table comes first, as in: tarn ingest SCHEMA.TABLE %[1]s", table)
 	}
 	return nil
 }
@@ -150,6 +150,6 @@ func checkOneCommit(query url.Values, files []string) error {
 	if !replaces || len(files) == 1 {
 		return nil
 	}
-	return fmt.Errorf("replace and full-refresh take one file, not %d: each file is a commit of its own, so a failure would leave the table half replaced. "+
+	return usageErrorf("replace and full-refresh take one file, not %d: each file is a commit of its own, so a failure would leave the table half replaced. "+
 		"Join the files and pipe them in, or append them to a new table and copy that over this one with tarn run", len(files))
 }

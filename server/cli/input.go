@@ -8,7 +8,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 )
 
 // standardInput stands in place of a file's name.
@@ -23,8 +22,8 @@ type input struct {
 
 func openInput(cmd *cobra.Command, name string) (*input, error) {
 	if name == standardInput {
-		if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-			return nil, errors.New("name a file, or pipe one in")
+		if isTerminal(cmd.InOrStdin()) {
+			return nil, usageErrorf("name a file, or pipe one in")
 		}
 		return keepStream(cmd.Context(), "standard input", cmd.InOrStdin())
 	}
@@ -68,7 +67,7 @@ func checkInputs(names []string) error {
 		if info, err := os.Stat(name); err != nil {
 			return err
 		} else if info.IsDir() {
-			return fmt.Errorf("%s is a folder; name its files, as in %[1]s/*.csv", name)
+			return usageErrorf("%s is a folder; name its files, as in %[1]s/*.csv", name)
 		}
 	}
 	return nil

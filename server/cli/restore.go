@@ -8,13 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"tarn/server"
+	"tarn/server/cli/internal/screen"
 	"tarn/server/settings"
 	"tarn/spec"
 	"tarn/storage/metastore/postgres"
@@ -31,7 +30,6 @@ func restoreCommand() *cobra.Command {
 		Short:   "Restore a backup, and roll it forward to the last commits in storage",
 		Long:    "\n\nBACKUP is a file from tarn backup, or the data dir or URL of an old copy of the metastore.",
 		Example: "  tarn restore --data-dir /var/lib/tarn tarn.backup",
-		Args:    cobra.ExactArgs(1),
 	})
 }
 
@@ -40,7 +38,6 @@ func recoverCommand() *cobra.Command {
 		Use:     "recover",
 		Short:   "Rebuild namespaces, tables and views from storage alone",
 		Example: "  TYPE=S3 DESTINATION_BUCKET=s3://lake/warehouse tarn recover --dry-run",
-		Args:    cobra.NoArgs,
 	})
 }
 
@@ -50,6 +47,7 @@ func rebuildCommand(cmd *cobra.Command) *cobra.Command {
 	var options server.RestoreOptions
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print the report, and leave the metastore alone")
 	cmd.Flags().BoolVar(&options.AcceptProblems, "accept-problems", false, "store the catalog even if some of its tables cannot be read")
+	asJSON := defineJSON(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := config.Resolve(os.Getenv); err != nil {
 			return err
@@ -64,7 +62,11 @@ func rebuildCommand(cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		printRestored(cmd.OutOrStdout(), result, options.From != "")
+		if !*asJSON {
+			printRestored(cmd.OutOrStdout(), result, options.From != "")
+		} else if err := printJSON(cmd.OutOrStdout(), restoredJSON(result)); err != nil {
+			return err
+		}
 		if len(result.Problems) > 0 && !options.AcceptProblems {
 			return fmt.Errorf("problems found: %d. Check that the flags and variables are those that tarn serve gets; --accept-problems goes on regardless", len(result.Problems))
 		}
@@ -90,6 +92,11 @@ const (
   - Tables outside their lakehouse's root are not looked for: register them again.
 `
 )
+
+func restoredJSON(result server.Restored) map[string]any {
+	list := func(findings []spec.Finding) []spec.Finding { return append([]spec.Finding{}, findings...) }
+	return map[string]any{"changes": list(result.Changes), "doubts": list(result.Doubts), "problems": list(result.Problems), "unchanged": result.Unchanged, "stored": result.Stored}
+}
 
 func printRestored(out io.Writer, result server.Restored, fromBackup bool) {
 	printFindings(out, "Changes", result.Changes)
@@ -123,7 +130,7 @@ func printFindings(out io.Writer, title string, findings []spec.Finding) {
 		if finding.Object != "" {
 			line = fmt.Sprintf("[%s] %s: %s", finding.Lakehouse, finding.Object, line)
 		}
-		fmt.Fprintln(out, " ", strings.Join(strings.FieldsFunc(line, unicode.IsControl), " "))
+		fmt.Fprintln(out, " ", screen.Clean(line))
 	}
 	fmt.Fprintln(out)
 }

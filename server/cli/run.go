@@ -16,7 +16,7 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run -f MANIFEST [DATA]",
 		Short: "Run a Nilus manifest",
-		Long: `Run a Nilus manifest, and print its report as JSON.
+		Long: `Run a Nilus manifest, and print its report.
 
 A metadata pipeline gives the inventory. A pipeline with a sink loads DATA, which is a
 file of rows or of Debezium's events, or - for standard input. Without DATA it copies its
@@ -29,7 +29,7 @@ The flags of tarn ingest, such as --delimiter, add options that the manifest lac
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()
-	file := flags.StringP("file", "f", "", "the manifest")
+	file := flags.StringP("file", "f", "", "the `MANIFEST`, or - for standard input")
 	job := flags.String("job", "", "the pipeline to run, where the manifest has several")
 	options, uploads := defineOptions(flags), newUploader(cmd)
 	for _, name := range ingest.OptionNames() {
@@ -37,7 +37,10 @@ The flags of tarn ingest, such as --delimiter, add options that the manifest lac
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *file == "" {
-			return errors.New("name the manifest with -f")
+			return usageErrorf("name the manifest with -f")
+		}
+		if err := uploads.connect(); err != nil {
+			return err
 		}
 		text, err := openInput(cmd, *file)
 		if err != nil {

@@ -8,13 +8,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tarn/server"
+	engines "tarn/server/internal/connect"
 	"tarn/server/settings"
 )
 
@@ -27,10 +27,12 @@ func serveCommand() *cobra.Command {
 Each flag can also be given as TARN_<FLAG> or in the file of --config. A DataOS
 depot's variables (TYPE, DESTINATION_BUCKET, ...) put the tables on S3 or ABFSS.`,
 		Example: `  tarn serve
+  tarn serve --demo
   TYPE=S3 DESTINATION_BUCKET=s3://lake/warehouse AWS_REGION=eu-west-1 tarn serve`,
 		Args: cobra.NoArgs,
 	}
 	config := settings.Define(cmd.Flags())
+	demo := cmd.Flags().Bool("demo", false, "load a small sample into the namespace demo, unless it is there")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := config.Resolve(os.Getenv); err != nil {
 			return err
@@ -45,6 +47,11 @@ depot's variables (TYPE, DESTINATION_BUCKET, ...) put the tables on S3 or ABFSS.
 		tarn, err := server.Open(cmd.Context(), config, log)
 		if err != nil {
 			return err
+		}
+		if *demo {
+			if err := tarn.LoadDemo(cmd.Context()); err != nil {
+				log.Warn("part of the sample was not loaded", "error", err)
+			}
 		}
 		// An idle server's heap is so small that the collector would run many times a second under
 		// load. These bytes space its runs out, and take no memory, since they are never touched.
@@ -68,16 +75,22 @@ func welcome(out io.Writer, tarn *server.Server, config *settings.Settings, list
 	if config.TLSCert != "" {
 		base = "https" + base[len("http"):]
 	}
-	key := "$TARN_ADMIN_KEY"
+	// variables are those without which a client in this folder would not find the server or its key.
+	key, keptIn, variables := "$TARN_ADMIN_KEY", "TARN_ADMIN_KEY", "TARN_KEY=$TARN_ADMIN_KEY "
 	file := filepath.Join(config.DataDir, server.AdminKeyFile)
 	if _, err := os.Stat(file); err == nil && config.AdminKey == "" {
-		key = "$(cat " + shellWord(file) + ")"
+		key, keptIn = "$(cat "+engines.ShellWord(file)+")", file
+		variables = when(!isDefaultDataDir(config.DataDir), "TARN_DATA_DIR="+engines.ShellWord(config.DataDir)+" ")
+	}
+	if base != "http://"+settings.DefaultListen {
+		variables = "TARN_URL=" + engines.ShellWord(base) + " " + variables
 	}
 	curl := fmt.Sprintf(`curl -H "apikey: %s"`, key)
 	fmt.Fprintf(out, "Tarn is serving at %s\n", base)
 	for _, lakehouse := range tarn.Lakehouses() {
 		fmt.Fprintf(out, "  lakehouse %s: %s\n", lakehouse.Name, lakehouse.Root())
 	}
+	fmt.Fprintf(out, "\nThe console is at %s/ (sign in with the key in %s)\n", base, keptIn)
 	fmt.Fprintf(out, `
 Load rows into a new table (for a CSV or JSON file, write @FILE in place of @-):
 
@@ -87,14 +100,23 @@ List what is there:
 
   %[1]s %[3]s
 
-`, curl, shellWord(base+"/nilus/v1/default/ingest/demo.cities"), shellWord(base+"/nilus/v1/default/inventory"))
+Or use the command line, which --help introduces:
+
+  %[4]s tables list
+
+`, curl, engines.ShellWord(base+"/nilus/v1/default/ingest/demo.cities"), engines.ShellWord(base+"/nilus/v1/default/inventory"), variables+program())
 }
 
-var plainWord = regexp.MustCompile(`^[\w/.:@-]+$`)
+func isDefaultDataDir(dir string) bool {
+	usual, err := os.Stat(defaultDataDir)
+	given, err2 := os.Stat(dir)
+	return err == nil && err2 == nil && os.SameFile(usual, given)
+}
 
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
+// program returns how to run this binary again. One that go run has built is in Go's own folders.
+func program() string {
+	if strings.Contains(os.Args[0], "go-build") {
+		return "go run ."
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return engines.ShellWord(os.Args[0])
 }

@@ -16,7 +16,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+
+	"tarn/server/cli/internal/screen"
 )
 
 const firstPause, longestPause = 250 * time.Millisecond, 15 * time.Second
@@ -27,18 +28,19 @@ type uploader struct {
 	retries  int
 	progress bool
 
-	client *client
-	cmd    *cobra.Command
+	session *session
+	cmd     *cobra.Command
 	// sent counts the bodies that have been answered.
 	sent int
 }
 
 func newUploader(cmd *cobra.Command) *uploader {
 	u := &uploader{cmd: cmd}
+	defineJSON(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&u.key, "idempotency-key", "", "a name for this load, under which a repeat within 24 hours writes nothing twice (default: a random one)")
 	flags.IntVar(&u.retries, "retries", 8, "how often to send again after no answer, or a fault of the server")
-	flags.BoolVar(&u.progress, "progress", term.IsTerminal(int(os.Stderr.Fd())), "show a progress bar (default on a terminal)")
+	flags.BoolVar(&u.progress, "progress", isTerminal(os.Stderr), "show a progress bar (default on a terminal)")
 	return u
 }
 
@@ -49,13 +51,14 @@ type upload struct {
 	content           *input
 }
 
+// connect comes before the first send.
+func (u *uploader) connect() (err error) {
+	u.session, err = newSession(u.cmd)
+	return err
+}
+
 // send posts a request and prints its reply.
 func (u *uploader) send(ctx context.Context, up upload) (err error) {
-	if u.client == nil {
-		if u.client, err = connect(); err != nil {
-			return err
-		}
-	}
 	if u.key == "" {
 		u.key = rand.Text()
 	}
@@ -65,7 +68,7 @@ func (u *uploader) send(ctx context.Context, up upload) (err error) {
 		var reply json.RawMessage
 		if reply, err = u.try(ctx, up); err == nil {
 			u.sent++
-			return printJSON(u.cmd.OutOrStdout(), reply)
+			return u.session.showReport(up.content.name, reply)
 		}
 		// A server that was never reached is more likely misnamed than restarting.
 		if isFinal(err) || !doubt && neverReached(err) {
@@ -74,7 +77,7 @@ func (u *uploader) send(ctx context.Context, up upload) (err error) {
 		if doubt = true; try >= u.retries || ctx.Err() != nil {
 			break
 		}
-		u.cmd.PrintErrf("%s: %v; trying again in %s\n", up.content.name, err, pause)
+		u.session.notes.Line("%s: %v; trying again in %s", up.content.name, err, pause)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -95,7 +98,7 @@ func (u *uploader) try(ctx context.Context, up upload) (reply json.RawMessage, e
 	size := up.content.Size()
 	var content io.Reader = io.NewSectionReader(up.content, 0, size)
 	if u.progress && size > 0 {
-		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(u.cmd.ErrOrStderr()), progressbar.OptionSetDescription(up.content.name),
+		bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(u.cmd.ErrOrStderr()), progressbar.OptionSetDescription(screen.Clean(up.content.name)),
 			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionOnCompletion(func() { u.cmd.PrintErrln() }))
 		defer func() {
@@ -105,7 +108,7 @@ func (u *uploader) try(ctx context.Context, up upload) (reply json.RawMessage, e
 		}()
 		content = io.TeeReader(content, bar)
 	}
-	req, err := u.client.request(ctx, http.MethodPost, up.path, io.MultiReader(strings.NewReader(up.head), content, strings.NewReader(up.tail)))
+	req, err := u.session.request(ctx, http.MethodPost, up.path, io.MultiReader(strings.NewReader(up.head), content, strings.NewReader(up.tail)))
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +121,7 @@ func (u *uploader) try(ctx context.Context, up upload) (reply json.RawMessage, e
 		key = fmt.Sprintf("%s/%d", u.key, u.sent+1)
 	}
 	req.Header.Set("Idempotency-Key", key)
-	err = u.client.exchange(req, &reply)
+	err = u.session.exchange(req, &reply)
 	return reply, err
 }
 

@@ -74,7 +74,7 @@ func (r *uploadRig) wantIDs(table string, ids ...string) {
 
 func TestIngestLoadsFilesAndStandardInput(t *testing.T) {
 	r := newUploadRig(t)
-	stdout, stderr, err := r.run("id\n1\n", "ingest", "a.t", "--progress", "--type_hints", "id:int")
+	stdout, stderr, err := r.run("id\n1\n", "ingest", "a.t", "--progress", "--json", "--type_hints", "id:int")
 	require.NoError(t, err)
 	require.EqualValues(t, 1, gjson.Get(stdout, "rows.inserted").Int())
 	require.Regexp(t, `standard input 100%`, stderr)
@@ -151,7 +151,7 @@ func TestRunSendsAManifestWithOrWithoutData(t *testing.T) {
 	}
 	r.wantIDs("a.u", "1", "2")
 
-	stdout, _, err := r.run("spec: {type: metadata, mode: shallow, source: {address: 'dataos://default'}}", "run", "-f", "-")
+	stdout, _, err := r.run("spec: {type: metadata, mode: shallow, source: {address: 'dataos://default'}}", "run", "-f", "-", "--json")
 	require.NoError(t, err)
 	require.Equal(t, "u", gjson.Get(stdout, "namespaces.0.tables.1.name").String())
 }

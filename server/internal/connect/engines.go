@@ -20,15 +20,9 @@ func curl(d *draft) {
 	const call = `curl -H "apikey: $TARN_KEY" `
 	// Segment leaves nothing that a shell reads between double quotes.
 	lakehouse := Segment(d.Lakehouse.Name)
-	switch {
-	case d.Table == nil:
-		d.Example = fmt.Sprintf("%s\"$TARN_URL/nilus/v1/%s/inventory\"\n", call, lakehouse)
-	case strings.Contains(strings.Join(d.Table.Namespace, "")+d.Table.Name, "."):
-		d.Example = fmt.Sprintf("%s\"$TARN_URL/v1/%s/namespaces/%s/tables/%s\"\n", call, lakehouse, Segment(strings.Join(d.Table.Namespace, "\x1f")), Segment(d.Table.Name))
-		d.note("A name that holds a dot is out of reach of the routes for rows and ingest.")
-	default:
+	if d.Example = fmt.Sprintf("%s\"$TARN_URL/nilus/v1/%s/inventory\"\n", call, lakehouse); d.Table != nil {
 		d.Example = fmt.Sprintf("%[1]s\"$TARN_URL/nilus/v1/%[2]s/rows/%[3]s?limit=10\"\n%[1]s--data-binary @rows.csv \"$TARN_URL/nilus/v1/%[2]s/ingest/%[3]s\"\n",
-			call, lakehouse, Segment(d.Table.String()))
+			call, lakehouse, TableSegment(*d.Table))
 	}
 }
 

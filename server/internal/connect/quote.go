@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf16"
+
+	"tarn/spec"
 )
 
 var plainWord = regexp.MustCompile(`^[\w/.:@-]+$`)
@@ -20,6 +23,15 @@ func ShellWord(text string) string {
 
 // Segment encodes a name for a route's path. The server reads a bare plus as a space.
 func Segment(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
+
+// TableSegment encodes a table's name for the routes of rows and ingest, which split it at its
+// dots unless Iceberg's separator of levels is in it.
+func TableSegment(table spec.Identifier) string {
+	if parts := append(slices.Clone(table.Namespace), table.Name); strings.Contains(strings.Join(parts, ""), ".") {
+		return Segment(strings.Join(parts, "\x1f"))
+	}
+	return Segment(table.String())
+}
 
 // property escapes a value for Java's Properties, in ASCII, which reads the same in every encoding.
 func property(value string) string {

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"tarn/spec"
+)
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Show who did what, newest first",
+		Long: `Show who did what, newest first.
+
+An object is found by the name that it had at the time. --verbose shows all of each entry.`,
+		Example: `  tarn audit --outcome denied --since 24h
+  tarn audit --table retail.orders --outcome applied --verbose
+  tarn audit --principal etl --since 2026-01-01 --limit 0 --json`,
+	}
+	flags := cmd.Flags()
+	most := defineLimit(cmd, 30, "entries")
+	flags.Var(&onceFlag{}, "principal", "only those of a `PRINCIPAL`")
+	flags.Var(&onceFlag{}, "action", "only those of an `ACTION`, such as ingest or create-grant")
+	flags.Var(&onceFlag{}, "outcome", "only those with an `OUTCOME`: applied (a change), answered (a read), denied or failed")
+	flags.Var(&momentFlag{direction: -1}, "since", "from a `TIME`: 2026-01-05T10:00:00Z, a date, or how long ago, such as 24h")
+	flags.Var(&momentFlag{direction: -1}, "until", "up to a `TIME`")
+	verbose := flags.BoolP("verbose", "v", false, "also show each entry's address, key, request id and details")
+	return remote(defineScope(cmd), onScope(func(s *session, on scope, _ []string) error {
+		query := s.filter(on, "principal", "action", "outcome", "since", "until")
+		entries, err := firstItems(s, adminAPI+"/audit", query, *most, func(page spec.AuditResponse) ([]spec.AuditEntry, string) { return page.Entries, page.NextPageToken })
+		if err != nil {
+			return err
+		}
+		if !*verbose || s.json || len(entries) == 0 {
+			return showList(s, entries, "No entry matches.", []string{"TIME", "PRINCIPAL", "ACTION", "OUTCOME", "ON", "DETAILS"}, func(e spec.AuditEntry) []string {
+				return []string{instant(e.Time), cmp.Or(e.Principal, unknown), e.Action, e.Outcome, auditObjects(e), cmp.Or(e.Error, keyValues(e.Details))}
+			})
+		}
+		for i, e := range entries {
+			if i > 0 {
+				s.out.Line("")
+			}
+			s.out.Facts("Time", instant(e.Time), "Principal", e.Principal, "Through", e.Engine, "Key", e.Key, "Address", e.Address, "Request", e.Request,
+				"Action", e.Action, "On", auditObjects(e), "Details", keyValues(e.Details), "Outcome", e.Outcome, "Error", e.Error)
+		}
+		return nil
+	}))
+}
+
+func auditObjects(entry spec.AuditEntry) string {
+	return commas(each(entry.Objects, func(o spec.AuditObject) string { return scope{o.Lakehouse, o.Namespace, o.Name}.String() })...)
+}

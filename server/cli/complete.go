@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tarn/server/cli/internal/screen"
+	engines "tarn/server/internal/connect"
+	"tarn/spec"
+)
+
+// lookupTime is the longest that a completion or a suggestion waits for the server.
+const lookupTime = 2 * time.Second
+
+// fixedNames gives the values of a placeholder that need no server.
+var fixedNames = map[string][]string{
+	"ENGINE":    engines.Engines(),
+	"ACCESS":    {engines.OwnKeys, engines.Vended, engines.Signed},
+	"FORMAT":    {"csv", "jsonl", "parquet", "arrow"},
+	"OUTCOME":   {spec.OutcomeApplied, spec.OutcomeAnswered, spec.OutcomeDenied, spec.OutcomeFailed},
+	"PRIVILEGE": {"list", "describe", "read", "write", "manage"},
+	"SHELL":     {"bash", "zsh", "fish", "powershell"},
+	"TASK":      {spec.TaskCompact, spec.TaskRewriteManifests, spec.TaskExpireSnapshots, spec.TaskRemoveMetadata, spec.TaskRemoveOrphans},
+}
+
+// lookup is a search for the names that a placeholder can stand for.
+type lookup struct {
+	*session
+	// args are the command's arguments, as far as they are known.
+	args []string
+	// enter says whether to look inside a namespace.
+	enter func(spec.Namespace) bool
+}
+
+// serverNames lists them. After an error, each returns those that it has found.
+var serverNames = map[string]func(lookup) ([]string, error){
+	"LAKEHOUSE": lookup.lakehouseNames, "NAMESPACE": lookup.namespaceNames, "TABLE": lookup.tableNames, "DROPPED-TABLE": lookup.droppedNames,
+	"REF": lookup.refNames, "SNAPSHOT": lookup.snapshotIDs,
+	"PRINCIPAL": lookup.principalNames, "ROLE": lookup.roleNames, "KEY-ID": lookup.keyIDs, "GRANT-ID": lookup.grantIDs,
+	"TAG": lookup.tagKeys, "POLICY-ID": lookup.policyIDs, "CLUSTER": lookup.clusterNames,
+}
+
+func (s *session) names(placeholder string, args []string, enter func(spec.Namespace) bool) []string {
+	list := serverNames[placeholder]
+	if list == nil {
+		return nil
+	}
+	quick := *s
+	var cancel func()
+	quick.ctx, cancel = context.WithTimeout(s.ctx, lookupTime)
+	defer cancel()
+	names, _ := list(lookup{&quick, args, enter}) // whoever cannot have names goes without
+	return names
+}
+
+// suggest returns names that are like the first one on the command line that the server does not have.
+func (s *session) suggest(args []string) (meant []string) {
+	try := func(placeholder, given string) {
+		if meant == nil {
+			if names := s.names(placeholder, args, func(spec.Namespace) bool { return true }); !slices.Contains(names, given) {
+				meant = nearest(given, names)
+			}
+		}
+	}
+	for i, arg := range args {
+		try(placeholderAt(s.cmd, i), arg)
+	}
+	s.cmd.Flags().Visit(func(flag *pflag.Flag) { try(placeholderOf(flag), flag.Value.String()) })
+	return meant
+}
+
+func addCompletions(cmd *cobra.Command) {
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return complete(cmd, placeholderAt(cmd, len(args)), args, typed)
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if placeholder := placeholderOf(flag); fixedNames[placeholder] != nil || serverNames[placeholder] != nil {
+			// This fails only for a flag that has a completion of its own.
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+				return complete(cmd, placeholder, args, typed)
+			})
+		}
+	})
+}
+
+// complete offers tables as a shell offers files: a namespace at a time, with its dot and no space.
+func complete(cmd *cobra.Command, placeholder string, args []string, typed string) (offers []string, how cobra.ShellCompDirective) {
+	if slices.Contains([]string{"FILE", "BACKUP", "MANIFEST", "SOURCE", "-f"}, placeholder) {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	names := fixedNames[placeholder]
+	if s, err := newSession(cmd); names == nil && err == nil {
+		names = s.names(placeholder, args, func(namespace spec.Namespace) bool { return strings.HasPrefix(typed, dotted(namespace...)+".") })
+	}
+	how = cobra.ShellCompDirectiveNoFileComp
+	for _, name := range names {
+		if strings.HasPrefix(name, typed) && name == screen.Clean(name) {
+			if offers = append(offers, name); strings.HasSuffix(name, ".") {
+				how |= cobra.ShellCompDirectiveNoSpace
+			}
+		}
+	}
+	return offers, how
+}
+
+func completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print the script with which a shell completes commands and names",
+		Long: `Print the script with which a shell completes commands and names.
+
+SHELL is bash, zsh, fish or powershell. Names of tables, principals and the like come
+from the running server. Bash needs its package bash-completion.`,
+		Example: `  tarn completion bash > ~/.local/share/bash-completion/completions/tarn
+  tarn completion zsh > "${fpath[1]}/_tarn"
+  tarn completion fish > ~/.config/fish/completions/tarn.fish`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch tarn, out := cmd.Root(), cmd.OutOrStdout(); args[0] {
+			case "bash":
+				return tarn.GenBashCompletionV2(out, true)
+			case "zsh":
+				return tarn.GenZshCompletion(out)
+			case "fish":
+				return tarn.GenFishCompletion(out, true)
+			case "powershell":
+				return tarn.GenPowerShellCompletionWithDesc(out)
+			}
+			return checkFixed("SHELL", args[0])
+		},
+	}
+}
+
+// checkFixed refuses a value that a placeholder of fixedNames does not have.
+func checkFixed(placeholder, value string) error {
+	if names := fixedNames[placeholder]; !slices.Contains(names, value) {
+		return usageErrorf("the %s %q is not one of %s%s", strings.ToLower(placeholder), value, commas(names...), didYouMean(nearest(value, names)))
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func commandsFrom(cmd *cobra.Command) []*cobra.Command {
+	return append([]*cobra.Command{cmd}, slices.Concat(each(cmd.Commands(), commandsFrom)...)...)
+}
+
+// invocation finds tarn's words in a line of shell, up to a redirection, a pipe or a comment.
+var invocation = regexp.MustCompile(`(?m)(?:^ *|\| |\$\(|^ *(?:\w+=\S+ )+)tarn ((?:'[^']*'|"[^"]*"|\$\([^)]*\)|[^'"|>#)\n])+)`)
+
+// parses checks each command line in a text as far as can be without running it, and returns their commands.
+func parses(t *testing.T, text string) (paths []string) {
+	for _, match := range invocation.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", " "), -1) {
+		line := regexp.MustCompile(`\$(\([^)]*\)|\{[^}]*\}|\w+)`).ReplaceAllString(match[1], "x")
+		cmd, rest, err := root().Find(shellWords(t, line))
+		require.NoError(t, err, line)
+		cmd.InitDefaultHelpFlag()
+		if assert.NoError(t, cmd.ParseFlags(rest), line) && !cmd.Flags().Changed("help") {
+			assert.NoError(t, cmd.ValidateArgs(cmd.Flags().Args()), line)
+			assert.False(t, cmd.HasSubCommands(), line)
+		}
+		paths = append(paths, cmd.CommandPath())
+	}
+	return paths
+}
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
+	for _, cmd := range commandsFrom(root()) {
+		paths := parses(t, cmd.Example)
+		assert.True(t, slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, cmd.CommandPath()) }), "%s has no example", cmd.CommandPath())
+	}
+}
+
+func TestTheManualNamesEveryCommandAndItsExamplesParse(t *testing.T) {
+	page, err := os.ReadFile("../../docs/cli.md")
+	require.NoError(t, err)
+	for _, cmd := range commandsFrom(root()) {
+		if !cmd.HasSubCommands() {
+			// A row is "| `tarn tables` | `list`, `describe` |", or names a command that has no group.
+			row := "`" + cmd.CommandPath() + "`"
+			if cmd.Parent().HasParent() {
+				row = "(?m)^\\| `" + cmd.Parent().CommandPath() + "` \\|.*`" + cmd.Name() + "`"
+			}
+			assert.True(t, regexp.MustCompile(row).Match(page), "docs/cli.md lacks %s", cmd.CommandPath())
+		}
+	}
+	pages, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
+	checked := 0
+	for _, name := range append(pages, "../../README.md") {
+		page, err := os.ReadFile(name)
+		require.NoError(t, err)
+		for _, block := range regexp.MustCompile("```sh\n([^`]+)```").FindAllSubmatch(page, -1) {
+			checked += len(parses(t, string(block[1])))
+		}
+	}
+	assert.Greater(t, checked, 20)
+}
+
+func TestSlipsGetASuggestionAndAnExitCode(t *testing.T) {
+	s := newSite(t)
+	s.load("retail.orders", `{"id":1}`)
+	stranger := s.Principal("analyst")
+	for _, c := range []struct {
+		code       int
+		line, says string
+	}{
+		{exitUsage, "tabels list --json", "Did you mean tables?"},
+		{exitUsage, "tables lsit --json", "Did you mean list?"},
+		{exitUsage, "tables delete retail.orders", "Did you mean drop?"},
+		{exitUsage, "snapshots retail.orders", "Did you mean tables snapshots?"},
+		{exitUsage, "tables --nonsense", "--nonsense"},
+		{exitUsage, "tables rows retail.orders --limt 3", "Did you mean --limit?"},
+		{exitUsage, "ingest a.t --strategy merge", "Did you mean --incremental-strategy?"},
+		{exitUsage, "tables describe", "TABLE is missing, as in: tarn tables describe retail.orders"},
+		{exitUsage, "tables describe a.b c.d", "one argument too many"},
+		{exitUsage, "tables describe orders", "NAMESPACE.TABLE"},
+		{exitUsage, "tables describe retail..orders", "is not a name"},
+		{exitUsage, "tables list ''", "NAMESPACE is empty"},
+		{exitUsage, "tables rows retail.orders --as-of yesterday", "write it like"},
+		{exitUsage, "tables rollback retail.orders", "--snapshot-id, --as-of or --ref"},
+		{exitUsage, "connect duckbd", "Did you mean duckdb?"},
+		{exitUsage, "grants create raed --role r --namespace retail", "Did you mean read?"},
+		{exitUsage, "grants create read --role r", "--table, --namespace or --lakehouse"},
+		{exitUsage, "grants create read --role r --lakehouse default --table ''", "--table is empty"},
+		{exitUsage, "grants create read --role r --lakehouse default --tag ''", "--tag is empty"},
+		{exitUsage, "grants create read --role r --role q --table retail.orders", "given twice"},
+		{exitUsage, "ingest a.t --lakehouse ''", "--lakehouse is empty"},
+		{exitNotFound, "tables rows retail.odrers", "Did you mean retail.orders?"},
+		{exitNotFound, "tables describe Retail.Orders", "Did you mean retail.orders?"},
+		{exitNotFound, "tables list retial", "Did you mean retail?"},
+		{exitNotFound, "tables list -L defualt", "Did you mean default?"},
+		{exitNotFound, "keys create anaylst", "Did you mean analyst?"},
+		{exitConflict, "namespaces create retail", "already exists"},
+		{exitFailed, "tables rows retail.orders --columns none", "none"},
+	} {
+		s.fails(c.code, c.line, c.says)
+	}
+	assert.Empty(t, s.json("grants list", `#(role=="r")#`).Array())
+	s.as(stranger.Key, func() {
+		s.fails(exitDenied, "principals list", "HTTP 403")
+		assert.NotContains(t, s.shell(nil, "tables describe retail.odrers").stderr, "retail.orders", "a hidden name is not suggested")
+	})
+	s.as("wrong", func() { s.fails(exitNoKey, "whoami", "HTTP 401") })
+	s.Stop()
+	s.fails(exitUnavailable, "whoami", "tarn serve")
+	assert.Regexp(t, `^tarn \S+ \(.*go1.*\)\n$`, s.tarn("version"))
+}
+
+func TestCompletionOffersTheServersNames(t *testing.T) {
+	s := newSite(t)
+	s.load("retail.orders", `{"id":1}`)
+	s.load("retail.eu.shops", `{"id":1}`)
+	s.tarn("principals create etl --role loaders")
+	for line, want := range map[string]string{
+		"tables describe ''":                    "retail. :6",
+		"tables describe retail.":               "retail.orders retail.eu. :6",
+		"tables drop retail.orders retail.eu.s": "retail.eu.shops :4",
+		"namespaces drop retail.":               "retail.eu :4",
+		"keys list e":                           "etl :4",
+		"grants create r":                       "read :4",
+		"grants list --role l":                  "loaders :4",
+		"refs drop retail.orders ''":            "main :4",
+		"tables list -L ''":                     "default :4",
+		"connect d":                             "duckdb :4",
+		"ingest retail.orders ''":               ":0",
+	} {
+		assert.Equal(t, want, strings.Join(strings.Fields(s.tarn("__complete "+line)), " "), line)
+	}
+	assert.Contains(t, s.tarn("completion bash"), "__start_tarn")
+	s.Stop()
+	assert.Equal(t, ":4\n", s.tarn("__complete tables describe ''"))
+}

@@ -1,0 +1,85 @@
+// Package screen writes for people. Whatever passes through it is text to the terminal: no value
+// can move the cursor, start a line of its own or turn the direction of what follows.
+package screen
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+func steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Clean spells out, as Go's escapes, what would steer a terminal, and bytes that are not UTF-8.
+func Clean(text string) string {
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if steers(r) || r == utf8.RuneError && size == 1 {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		} else {
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// Screen is a stream that a person reads. After a failed write it writes no more.
+type Screen struct {
+	out io.Writer
+	// width is a terminal's, and 0 for any other stream, in which nothing is cut.
+	width int
+	err   error
+}
+
+// New returns a Screen that is so many cells wide, or unbounded for 0.
+func New(out io.Writer, width int) *Screen { return &Screen{out: out, width: width} }
+
+// Err returns the first failure to write.
+func (s *Screen) Err() error { return s.err }
+
+func (s *Screen) write(line string) {
+	if s.err == nil {
+		_, s.err = io.WriteString(s.out, line+"\n")
+	}
+}
+
+// Line writes exactly one line.
+func (s *Screen) Line(format string, args ...any) { s.write(Clean(fmt.Sprintf(format, args...))) }
+
+// Text is for text whose line breaks are meant.
+func (s *Screen) Text(text string) {
+	for line := range strings.Lines(text) {
+		s.write(Clean(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+// JSON writes a value, such as a json.RawMessage, with indents. Numbers
+// keep their digits. What JSON lets stand in a string and a terminal would obey is escaped.
+func JSON(out io.Writer, value any) error {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	var safe []byte
+	for _, r := range data.String() {
+		if r > '~' && steers(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
+		}
+	}
+	_, err := out.Write(safe)
+	return err
+}

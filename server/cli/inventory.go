@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tarn/spec"
+)
+
+func inventoryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inventory",
+		Short: "Describe every table of a lakehouse",
+		Long: `Describe every table of a lakehouse.
+
+A pattern is a regular expression that ignores case and is anchored at the start. A table
+that you may not describe is skipped with a warning, and the exit code is still 0.`,
+		Example: `  tarn inventory
+  tarn inventory --columns --schema-include retail --table-exclude '.*_tmp$'
+  tarn inventory --json > inventory.json`,
+	}
+	filters := map[string]*[]string{}
+	for part, what := range map[string]string{"schema": "namespaces", "table": "tables"} {
+		filters[part+"-include"] = cmd.Flags().StringArray(part+"-include", nil, "only the "+what+" that match a `PATTERN`; repeatable")
+		filters[part+"-exclude"] = cmd.Flags().StringArray(part+"-exclude", nil, "none of the "+what+" that match a `PATTERN`; repeatable")
+	}
+	cmd.Flags().String("ownership-property", "owner", "the `PROPERTY` that names a table's owner")
+	byColumn := cmd.Flags().Bool("columns", false, "show a line for each column")
+	return remote(inLakehouse(cmd), func(s *session, _ []string) error {
+		query := s.query("ownership-property")
+		for name, patterns := range filters {
+			query[name] = *patterns
+		}
+		inventory, err := s.inventory(query)
+		if err != nil {
+			return err
+		}
+		return s.show(inventory, func() { s.drawInventory(inventory, *byColumn) })
+	})
+}
+
+func (s *session) inventory(query url.Values) (inventory spec.Inventory, err error) {
+	err = s.get(s.nilusPath()+"/inventory", query, &inventory)
+	return inventory, err
+}
+
+func (s *session) drawInventory(inventory spec.Inventory, byColumn bool) {
+	header := []string{"TABLE", "KIND", "OWNER", "COLUMNS", "ROWS", "SIZE", "PARTITIONS", "TAGS", "DESCRIPTION"}
+	if byColumn {
+		header = append([]string{"TABLE"}, columnHeader...)
+	}
+	var rows [][]string
+	for _, t := range listed(spec.Inventory{Namespaces: inventory.Namespaces}) {
+		if !byColumn {
+			rows = append(rows, []string{t.fullName(), t.Kind, orZero(t.Owner).Name, number(len(t.Columns)), count(t.Rows), size(t.Bytes), partitions(t.Partitions), keyValues(t.Tags), orZero(t.Description)})
+			continue
+		}
+		for _, column := range columnRows("", t.Columns) {
+			rows = append(rows, append([]string{t.fullName()}, column...))
+		}
+	}
+	if len(rows) == 0 {
+		s.notes.Line("No tables are here for you to describe.")
+	} else {
+		s.out.Table(header, rows)
+	}
+	s.warn(each(inventory.Skipped, func(skip spec.InventorySkip) string { return "skipped " + skip.Table + ": " + skip.Reason }))
+	if !inventory.Complete && len(inventory.Skipped) == 0 {
+		s.warn([]string{"the inventory is incomplete, since you may not list the whole lakehouse"})
+	}
+}
+
+// listedTable is a line of a listing. Of a table that could not be described, only the name is known.
+type listedTable struct {
+	spec.InventoryTable
+	UpdatedAt time.Time `json:"updated-at,omitzero"`
+	Skipped   string    `json:"skipped,omitempty"`
+}
+
+// fullName cannot quote a namespace's level that holds a dot: the inventory has joined the levels.
+func (t listedTable) fullName() string { return t.Namespace + "." + dotted(t.Name) }
+
+func listed(inventory spec.Inventory) (tables []listedTable) {
+	for _, namespace := range inventory.Namespaces {
+		for _, table := range namespace.Tables {
+			table.Namespace = namespace.Name
+			tables = append(tables, listedTable{InventoryTable: table, UpdatedAt: table.UpdatedAt})
+		}
+	}
+	for _, skip := range inventory.Skipped {
+		tables = append(tables, listedTable{InventoryTable: spec.InventoryTable{Namespace: skip.Namespace, Name: skip.Name}, Skipped: skip.Reason})
+	}
+	slices.SortFunc(tables, func(a, b listedTable) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return tables
+}
+
+var columnHeader = []string{"COLUMN", "TYPE", "REQUIRED", "TAGS", "DESCRIPTION"}
+
+// columnRows gives each nested field a row of its own, under its path.
+func columnRows(prefix string, columns []spec.InventoryColumn) (rows [][]string) {
+	for _, c := range columns {
+		rows = append(rows, []string{prefix + c.Name, c.Type, when(c.Required, "yes"), keyValues(c.Tags), orZero(c.Description)})
+		rows = append(rows, columnRows(prefix+c.Name+".", c.Children)...)
+	}
+	return rows
+}
+
+func partitions(fields []spec.InventoryPartition) string {
+	return commas(each(fields, func(p spec.InventoryPartition) string {
+		return cmp.Or(when(p.Transform == "identity", p.Column), p.Transform+"("+p.Column+")")
+	})...)
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tarn/spec"
+)
+
+func lakehousesCommand() *cobra.Command {
+	return group("lakehouses", "List lakehouses, and set the properties that their tables inherit",
+		remote(&cobra.Command{Use: "list", Short: "List the lakehouses", Example: "  tarn lakehouses list"}, listLakehouses),
+		remote(&cobra.Command{Use: "describe [LAKEHOUSE]", Short: "Show a lakehouse's storage and properties", Example: "  tarn lakehouses describe"}, describeLakehouse),
+		setCommand(&cobra.Command{
+			Use: "set LAKEHOUSE [KEY=VALUE...]", Short: "Set or remove a lakehouse's properties",
+			Example: "  tarn lakehouses set default tarn.purge-delay-ms=86400000\n  tarn lakehouses set default --unset tarn.purge-delay-ms",
+		}, func(s *session, name string, change spec.UpdateNamespaceRequest) error {
+			s.lakehouse = name
+			return s.do(http.MethodPost, s.adminPath()+"/properties", change, nil)
+		}),
+	)
+}
+
+func (s *session) lakehouses() (reply spec.LakehousesResponse, err error) {
+	err = s.get(adminAPI+"/lakehouses", nil, &reply)
+	return reply, err
+}
+
+func (l lookup) lakehouseNames() (names []string, err error) {
+	reply, err := l.lakehouses()
+	for _, lakehouse := range reply.Lakehouses {
+		names = append(append(names, lakehouse.Name), lakehouse.Aliases...)
+	}
+	return names, err
+}
+
+// thisLakehouse returns the one that the command works in.
+func (s *session) thisLakehouse() (spec.Lakehouse, error) {
+	reply, err := s.lakehouses()
+	if err != nil {
+		return spec.Lakehouse{}, err
+	}
+	for _, l := range reply.Lakehouses {
+		if l.Name == s.lakehouse || slices.Contains(l.Aliases, s.lakehouse) {
+			return l, nil
+		}
+	}
+	return spec.Lakehouse{}, notFound("the server has no lakehouse %q", s.lakehouse)
+}
+
+func listLakehouses(s *session, _ []string) error {
+	reply, err := s.lakehouses()
+	if err != nil {
+		return err
+	}
+	return showList(s, reply.Lakehouses, "There are no lakehouses.", []string{"LAKEHOUSE", "ALIASES", "YOU MAY", "LOCATION"}, func(l spec.Lakehouse) []string {
+		return []string{l.Name, commas(l.Aliases...), when(l.Held != "none", l.Held), orZero(l.Storage).Location}
+	})
+}
+
+func describeLakehouse(s *session, args []string) (err error) {
+	if len(args) > 0 {
+		s.lakehouse = args[0]
+	}
+	var l struct {
+		spec.Lakehouse
+		spec.LakehouseProperties
+	}
+	if l.Lakehouse, err = s.thisLakehouse(); err != nil {
+		return err
+	}
+	if err := s.get(s.adminPath()+"/properties", nil, &l.LakehouseProperties); err != nil {
+		return err
+	}
+	return s.show(l, func() {
+		store := orZero(l.Storage)
+		s.out.Facts("Lakehouse", l.Name, "Aliases", commas(l.Aliases...), "Location", store.Location, "Region", store.Region, "Endpoint", store.Endpoint, "You may", l.Held)
+		s.showProperties(l.Properties)
+	})
+}
+
+func (s *session) showProperties(properties map[string]string) {
+	s.out.Section([]string{"PROPERTY", "VALUE"}, sortedPairs(properties))
+}
+
+// parsePairs reads arguments of the form KEY=VALUE.
+func parsePairs(args []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, arg := range args {
+		key, value, ok := strings.Cut(arg, "=")
+		if _, twice := pairs[key]; !ok || key == "" {
+			return nil, usageErrorf("%q must have the form KEY=VALUE", arg)
+		} else if twice {
+			return nil, usageErrorf("%q is given twice", key)
+		}
+		pairs[key] = value
+	}
+	return pairs, nil
+}
+
+// setCommand changes the properties of what its first argument names.
+func setCommand(cmd *cobra.Command, apply func(s *session, name string, change spec.UpdateNamespaceRequest) error) *cobra.Command {
+	unset := cmd.Flags().StringArray("unset", []string{}, "a `KEY` to remove; repeatable")
+	return remote(cmd, func(s *session, args []string) error {
+		updates, err := parsePairs(args[1:])
+		if err != nil {
+			return err
+		}
+		if len(updates)+len(*unset) == 0 {
+			return usageErrorf("give KEY=VALUE or --unset KEY")
+		}
+		for _, key := range *unset {
+			if _, both := updates[key]; both {
+				return usageErrorf("%q is both set and unset", key)
+			}
+		}
+		change := spec.UpdateNamespaceRequest{Updates: updates, Removals: *unset}
+		if err := apply(s, args[0], change); err != nil {
+			return err
+		}
+		return s.done(change, "Changed the properties of %s: %s.", args[0], commas(keyValues(updates), when(len(*unset) > 0, "removed "+commas(*unset...))))
+	})
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tarn/spec"
+)
+
+func namespacesCommand() *cobra.Command {
+	return group("namespaces", "List, create and drop namespaces",
+		remote(inLakehouse(&cobra.Command{
+			Use: "list [NAMESPACE]", Short: "List all namespaces, or those within one", Example: "  tarn namespaces list\n  tarn namespaces list retail --json",
+		}), listNamespaces),
+		remote(inLakehouse(&cobra.Command{
+			Use: "describe NAMESPACE", Short: "Show a namespace's properties", Example: "  tarn namespaces describe retail",
+		}), onNamespace(describeNamespace)),
+		remote(inLakehouse(&cobra.Command{
+			Use: "create NAME [KEY=VALUE...]", Short: "Create a namespace, with properties",
+			Example: "  tarn namespaces create retail\n  tarn namespaces create retail.europe comment='Shops in Europe'",
+		}), onNamespace(createNamespace)),
+		setCommand(inLakehouse(&cobra.Command{
+			Use: "set NAMESPACE [KEY=VALUE...]", Short: "Set or remove a namespace's properties", Example: "  tarn namespaces set retail comment='Orders and stock' --unset owner",
+		}), func(s *session, name string, change spec.UpdateNamespaceRequest) error {
+			namespace, err := parseNamespace(name)
+			if err != nil {
+				return err
+			}
+			return s.do(http.MethodPost, s.icebergPath()+namespacePath(namespace)+"/properties", change, nil)
+		}),
+		remote(destructive(inLakehouse(&cobra.Command{
+			Use: "drop NAMESPACE", Short: "Drop an empty namespace, with its grants", Example: "  tarn namespaces drop scratch",
+		})), onNamespace(dropNamespace)),
+	)
+}
+
+// onNamespace is onTable for a namespace.
+func onNamespace(run func(s *session, namespace spec.Namespace, args []string) error) func(*session, []string) error {
+	return func(s *session, args []string) error {
+		namespace, err := parseNamespace(args[0])
+		if err != nil {
+			return err
+		}
+		return run(s, namespace, args[1:])
+	}
+}
+
+// optionalNamespace reads a command's only argument. Without one, it is the lakehouse itself.
+func optionalNamespace(args []string) (spec.Namespace, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	return parseNamespace(args[0])
+}
+
+// namespacesIn returns the namespaces in a parent, each followed by those in it if it is to be entered.
+func (s *session) namespacesIn(parent spec.Namespace, enter func(spec.Namespace) bool) (all []spec.Namespace, err error) {
+	var children []spec.Namespace
+	err = eachPage(s, s.icebergPath()+"/namespaces", url.Values{"parent": {strings.Join(parent, levelSeparator)}}, func(page spec.ListNamespacesResponse) string {
+		children = append(children, page.Namespaces...)
+		return page.NextPageToken
+	})
+	for _, child := range children {
+		if all = append(all, child); err == nil && enter(child) {
+			var below []spec.Namespace
+			// One that was dropped meanwhile has nothing in it.
+			if below, err = s.namespacesIn(child, enter); exitCode(err) == exitNotFound {
+				err = nil
+			}
+			all = append(all, below...)
+		}
+	}
+	return all, err
+}
+
+func (l lookup) namespaceNames() ([]string, error) {
+	all, err := l.namespacesIn(nil, l.enter)
+	return each(all, func(namespace spec.Namespace) string { return dotted(namespace...) }), err
+}
+
+func listNamespaces(s *session, args []string) error {
+	parent, err := optionalNamespace(args)
+	if err != nil {
+		return err
+	}
+	all, err := s.namespacesIn(parent, func(spec.Namespace) bool { return true })
+	if err != nil {
+		return err
+	}
+	return showList(s, all, "No namespaces are here for you to see.", []string{"NAMESPACE"}, func(namespace spec.Namespace) []string { return []string{dotted(namespace...)} })
+}
+
+func describeNamespace(s *session, namespace spec.Namespace, _ []string) error {
+	var reply spec.NamespaceProperties
+	if err := s.get(s.icebergPath()+namespacePath(namespace), nil, &reply); err != nil {
+		return err
+	}
+	return s.show(reply, func() {
+		s.out.Facts("Namespace", dotted(namespace...), "Lakehouse", s.lakehouse)
+		s.showProperties(reply.Properties)
+	})
+}
+
+func createNamespace(s *session, namespace spec.Namespace, args []string) error {
+	properties, err := parsePairs(args)
+	if err != nil {
+		return err
+	}
+	var reply spec.NamespaceProperties
+	if err := s.do(http.MethodPost, s.icebergPath()+"/namespaces", spec.NamespaceProperties{Namespace: namespace, Properties: properties}, &reply); err != nil {
+		return err
+	}
+	return s.done(reply, "Created the namespace %s.", dotted(namespace...))
+}
+
+func dropNamespace(s *session, namespace spec.Namespace, _ []string) error {
+	path := s.icebergPath() + namespacePath(namespace)
+	var was spec.NamespaceProperties
+	if err := s.get(path, nil, &was); err != nil {
+		return err
+	}
+	if err := s.confirm("Drop the namespace %s of the lakehouse %s, with its grants?", dotted(namespace...), s.lakehouse); err != nil {
+		return err
+	}
+	if err := s.do(http.MethodDelete, path, nil, nil); err != nil {
+		return err
+	}
+	return s.done(was, "Dropped the namespace %s.", dotted(namespace...))
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tarn/server/settings"
+	"tarn/spec"
+)
+
+func refsCommand() *cobra.Command {
+	return group("refs", "Name a table's snapshots with branches and tags",
+		remote(inLakehouse(&cobra.Command{Use: "list TABLE", Short: "List a table's branches and tags", Example: "  tarn refs list retail.orders"}), onTable(listRefs)),
+		createRefCommand(),
+		remote(defineMove(&cobra.Command{
+			Use: "fast-forward TABLE REF", Short: "Move a branch on, as to publish another", Example: "  tarn refs fast-forward retail.orders main --ref audit",
+		}, "move to", true), onTable(func(s *session, table spec.Identifier, args []string) error {
+			_, err := s.moveRef(http.MethodPost, s.refPath(table, args[0])+"/fast-forward", s.target())
+			return err
+		})),
+		remote(destructive(defineAlone(inLakehouse(&cobra.Command{
+			Use: "drop TABLE REF", Short: "Drop a branch or tag", Example: "  tarn refs drop retail.orders audit",
+		}))), onTable(dropRef)),
+	)
+}
+
+func (s *session) refPath(table spec.Identifier, ref string) string {
+	return s.tableAdminPath(table) + "/refs/" + segment(ref)
+}
+
+func listRefs(s *session, table spec.Identifier, _ []string) error {
+	reply, err := s.timeline(table, 1)
+	if err != nil {
+		return err
+	}
+	return showList(s, reply.Refs, "The table has no branches or tags.", []string{"REF", "TYPE", "SNAPSHOT", "MAX AGE"}, func(ref spec.Ref) []string {
+		return []string{ref.Name, ref.Type, ref.SnapshotID, when(ref.MaxRefAgeMS > 0, period(ref.MaxRefAgeMS))}
+	})
+}
+
+// period spells milliseconds as the flags take them.
+func period(ms int64) string {
+	const day = 24 * 60 * 60 * 1000
+	if ms%day == 0 {
+		return fmt.Sprint(ms/day, "d")
+	}
+	return (time.Duration(ms) * time.Millisecond).String()
+}
+
+func createRefCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "create TABLE NAME", Short: "Create a branch or tag, by default at the current snapshot",
+		Example: "  tarn refs create retail.orders audit\n  tarn refs create retail.orders year-end --tag --as-of 2026-01-01 --max-age 400d",
+	}
+	tag := cmd.Flags().Bool("tag", false, "make a tag, which stays at its snapshot, and not a branch")
+	maxAge := cmd.Flags().String("max-age", "", "drop the ref once its snapshot is this old: a `PERIOD` such as 90d")
+	return remote(defineMove(cmd, "start at", false), onTable(func(s *session, table spec.Identifier, args []string) error {
+		req := spec.CreateRefRequest{Name: args[0], Type: "branch", Target: s.target()}
+		if *tag {
+			req.Type = "tag"
+		}
+		if *maxAge != "" {
+			age, err := settings.ParsePeriod(*maxAge)
+			if req.MaxRefAgeMS = age.Milliseconds(); err != nil || req.MaxRefAgeMS <= 0 {
+				return usageErrorf("--max-age must be a period such as 90d or 12h, not %q", *maxAge)
+			}
+		}
+		_, err := s.moveRef(http.MethodPost, s.tableAdminPath(table)+"/refs", req)
+		return err
+	}))
+}
+
+func dropRef(s *session, table spec.Identifier, args []string) error {
+	reply, err := s.timeline(table, 1)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(reply.Refs, func(ref spec.Ref) bool { return ref.Name == args[0] })
+	if i < 0 {
+		return notFound("%s has no branch or tag %q", tableName(table), args[0])
+	}
+	if err := s.confirm("Drop the %s %s of %s? Snapshots that only it keeps will expire.", reply.Refs[i].Type, args[0], tableName(table)); err != nil {
+		return err
+	}
+	_, err = s.moveRef(http.MethodDelete, s.refPath(table, args[0])+"?"+s.query("alone").Encode(), nil)
+	return err
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"tarn/spec"
+)
+
+func rolesCommand() *cobra.Command {
+	return group("roles", "Put principals in roles, which share grants",
+		remote(&cobra.Command{Use: "list", Short: "List the roles, with their members", Example: "  tarn roles list"}, listRoles),
+		remote(&cobra.Command{Use: "add ROLE PRINCIPAL...", Short: "Add principals to a role, which may be new", Example: "  tarn roles add analysts analyst scanner"}, addMembers),
+		remote(&cobra.Command{Use: "remove ROLE PRINCIPAL...", Short: "Take principals out of a role", Example: "  tarn roles remove analysts scanner"}, removeMembers),
+		remote(destructive(&cobra.Command{Use: "delete ROLE", Short: "Delete a role, with its grants", Example: "  tarn roles delete analysts"}), deleteRole),
+	)
+}
+
+func rolePath(name string) string { return adminAPI + "/roles/" + segment(name) }
+
+func (s *session) roles() ([]spec.Role, error) {
+	var reply spec.RolesResponse
+	err := s.get(adminAPI+"/roles", nil, &reply)
+	return reply.Roles, err
+}
+
+func (l lookup) roleNames() ([]string, error) {
+	roles, err := l.roles()
+	return each(roles, func(role spec.Role) string { return role.Name }), err
+}
+
+func (s *session) role(name string) (spec.Role, error) {
+	roles, err := s.roles()
+	if i := slices.IndexFunc(roles, func(role spec.Role) bool { return role.Name == name }); i >= 0 {
+		return roles[i], nil
+	}
+	return spec.Role{Name: name}, cmp.Or(err, notFound("there is no role %q", name))
+}
+
+func listRoles(s *session, _ []string) error {
+	roles, err := s.roles()
+	if err != nil {
+		return err
+	}
+	return showList(s, roles, "There are no roles.", []string{"ROLE", "MEMBERS"}, func(role spec.Role) []string { return []string{role.Name, commas(role.Members...)} })
+}
+
+func addMembers(s *session, args []string) error {
+	role, err := s.role(args[0])
+	if err != nil && exitCode(err) != exitNotFound {
+		return err
+	}
+	role.Members = slices.Compact(slices.Sorted(slices.Values(append(role.Members, args[1:]...))))
+	return s.putRole(role)
+}
+
+func removeMembers(s *session, args []string) error {
+	role, err := s.role(args[0])
+	if err != nil {
+		return err
+	}
+	for _, name := range args[1:] {
+		if !slices.Contains(role.Members, name) {
+			return notFound("the role %s has no member %q, so nothing was changed", role.Name, name)
+		}
+	}
+	role.Members = slices.DeleteFunc(role.Members, func(name string) bool { return slices.Contains(args[1:], name) })
+	return s.putRole(role)
+}
+
+func (s *session) putRole(role spec.Role) error {
+	if err := s.do(http.MethodPut, rolePath(role.Name), role, &role); err != nil {
+		return err
+	}
+	return s.done(role, "Members of the role %s: %s.", role.Name, cmp.Or(commas(role.Members...), "none"))
+}
+
+func deleteRole(s *session, args []string) error {
+	role, err := s.role(args[0])
+	if err != nil {
+		return err
+	}
+	if err := s.confirm("Delete the role %s, which has %s, with its grants?", role.Name, counted(len(role.Members), "member")); err != nil {
+		return err
+	}
+	if err := s.do(http.MethodDelete, rolePath(role.Name), nil, nil); err != nil {
+		return err
+	}
+	return s.done(role, "Deleted the role %s.", role.Name)
+}
