@@ -42,7 +42,8 @@ func TestEachRequestGetsOneLineWithItsID(t *testing.T) {
 		replies = append(replies,
 			tarn.Post(ingestOfT+"?comment=hunter2", `{"id":1}`, "X-Request-Id", "from-a-proxy"),
 			tarn.Post(ingestOfT+"?schema-contract=freeze", `{"id":"hunter2"}`),
-			tarn.WithKey("hunter2").Get("/v1/config"))
+			tarn.WithKey("hunter2").Get("/v1/config"),
+			tarn.Get("/v1/no/such/route"))
 	})
 	byID := map[string]string{}
 	for _, line := range requestLines(t, log) {
@@ -53,6 +54,7 @@ func TestEachRequestGetsOneLineWithItsID(t *testing.T) {
 		`["POST","/nilus/v1/default/ingest/db.t",200,"admin","ingest","from-a-proxy"]`,
 		`["POST","/nilus/v1/default/ingest/db.t",400,"admin","ingest","BadRequestException"]`,
 		`["GET","/v1/config",401,"get-config","NotAuthorizedException"]`,
+		`["GET","/v1/no/such/route",404,"NotFoundException"]`,
 	} {
 		assert.Equal(t, want, byID[replies[i].Header.Get("X-Request-Id")])
 	}

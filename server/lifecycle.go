@@ -2,11 +2,10 @@ package server
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -15,7 +14,7 @@ import (
 // serve takes a request through every step, and answers for whichever fails.
 func (s *Server) serve(rt route, c echo.Context) {
 	start := time.Now()
-	r := &request{Context: c, server: s, route: rt, id: strings.ToLower(rand.Text()[:16])}
+	r := &request{Context: c, server: s, route: rt, id: newRequestID()}
 	c.Response().Header().Set(echo.HeaderXRequestID, r.id)
 	c.Response().Header().Set(echo.HeaderXContentTypeOptions, "nosniff")
 	s.metrics.underWay.Inc()
@@ -37,6 +36,20 @@ func (s *Server) serve(rt route, c echo.Context) {
 		// The status has gone out. Only a broken connection can say that the body is not whole.
 		panic(http.ErrAbortHandler)
 	}
+}
+
+// newRequestID returns 80 random bits. They need to be unique, not secret.
+func newRequestID() string {
+	const alphabet = "abcdefghijklmnopqrstuvwxyz234567"
+	var id [16]byte
+	var bits uint64
+	for i := range id {
+		if i%8 == 0 {
+			bits = rand.Uint64()
+		}
+		id[i], bits = alphabet[bits%32], bits/32
+	}
+	return string(id[:])
 }
 
 func (r *request) run() (err error) {

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,6 +26,13 @@ type metrics struct {
 	requests    *prometheus.HistogramVec
 	reports     *prometheus.CounterVec
 	reported    *prometheus.CounterVec
+	// series holds those of requests by answer, where they are quicker to find than by their labels.
+	series sync.Map
+}
+
+type answer struct {
+	method, path string
+	status       int
 }
 
 func newMetrics() *metrics {
@@ -54,7 +62,13 @@ func newMetrics() *metrics {
 
 // observe takes its labels from the route, never from the request.
 func (m *metrics) observe(rt route, status int, took time.Duration) {
-	m.requests.WithLabelValues(cmp.Or(rt.method, "other"), cmp.Or(rt.path, "other"), strconv.Itoa(status)).Observe(took.Seconds())
+	key := answer{rt.method, rt.path, status}
+	series, known := m.series.Load(key)
+	if !known {
+		series = m.requests.WithLabelValues(cmp.Or(rt.method, "other"), cmp.Or(rt.path, "other"), strconv.Itoa(status))
+		m.series.Store(key, series)
+	}
+	series.(prometheus.Observer).Observe(took.Seconds())
 }
 
 func serveMetrics(r *request) error {

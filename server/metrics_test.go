@@ -129,8 +129,8 @@ func TestMetricsTellFaultsFromRefusals(t *testing.T) {
 	tarn := startCatalog(t)
 	tarn.Post(dbTables, tableRequest("t")).Want(http.StatusOK)
 	faults := tarn.WithFaults()
-	tarn.Get(dbTables + "/missing").Want(http.StatusNotFound)
-	assert.Positive(t, sample(t, tarn, `tarn_metastore_transaction_seconds_count{operation="view",outcome="refused"}`))
+	tarn.Post("/v1/namespaces", `{"namespace":["db"]}`).Want(http.StatusConflict)
+	assert.Positive(t, sample(t, tarn, `tarn_metastore_transaction_seconds_count{operation="update",outcome="refused"}`))
 	assert.Positive(t, sample(t, tarn, `tarn_metastore_reruns_total`))
 
 	// Background work may take the fault in the commit's place, so each is tried until the commit gets it.
@@ -155,4 +155,5 @@ func TestNoClientChoosesALabel(t *testing.T) {
 	tarn.Do("CHOSEN", "/v1/config", nil).Want(http.StatusMethodNotAllowed)
 	tarn.Get(dbTables + "/chosen").Want(http.StatusNotFound)
 	assert.NotContains(t, strings.ToLower(string(tarn.Get("/metrics").Body)), "chosen")
+	assert.EqualValues(t, 1, sample(t, tarn, `tarn_request_seconds_count{method="other",route="other",status="404"}`))
 }

@@ -80,7 +80,8 @@ func (s *Server) openMetastore(ctx context.Context) (err error) {
 		s.metastore = wrapper.Metastore(s.metastore)
 	}
 	if s.metrics != nil {
-		s.metastore = s.metrics.stores.Metastore(s.metastore)
+		// A view of the file reads memory, and measuring it would slow every table load down.
+		s.metastore = s.metrics.stores.Metastore(s.metastore, s.settings.Metastore != "" || s.traces != nil)
 	}
 	return metastore.CheckInService(ctx, s.metastore)
 }

@@ -79,5 +79,7 @@ def test_the_kubernetes_manifest_gives_replicas_of_one_catalog(emulator, postgre
     load_through_one_and_read_through(*replicas, key)
 
     for replica in replicas:
+        metrics = requests.get(f"{replica.url}/metrics", headers={"apikey": key}).text
+        assert re.search(r'tarn_metastore_transaction_seconds_count{operation="view",outcome="ok"} [1-9]', metrics)
         replica.stop()
         assert "request" in [json.loads(line)["msg"] for line in replica.process.output().splitlines()]

@@ -10,12 +10,16 @@ import (
 	"tarn/storage/metastore"
 )
 
-// Metastore returns a store whose transactions are measured.
-func (s *Stores) Metastore(store metastore.Store) metastore.Store {
+// Metastore returns a store whose updates are measured, and on request its views too.
+func (s *Stores) Metastore(store metastore.Store, views bool) metastore.Store {
 	named := func(name string) *operation {
 		return newOperation("metastore "+name, s.transactions, prometheus.Labels{"operation": name})
 	}
-	return &measuredMetastore{Store: store, view: named("view"), update: named("update"), reruns: s.reruns}
+	m := &measuredMetastore{Store: store, update: named("update"), reruns: s.reruns}
+	if views {
+		m.view = named("view")
+	}
+	return m
 }
 
 type measuredMetastore struct {
@@ -25,6 +29,9 @@ type measuredMetastore struct {
 }
 
 func (m *measuredMetastore) View(ctx context.Context, fn func(metastore.Reader) error) error {
+	if m.view == nil {
+		return m.Store.View(ctx, fn)
+	}
 	t := m.begin(ctx, m.view)
 	return t.finish(m.Store.View(ctx, func(tx metastore.Reader) error { return t.ran(fn(tx)) }))
 }
