@@ -137,6 +137,10 @@ func coverOf(tx metastore.Reader, id string) (auth.Tagging, []*auth.Policy, erro
 func (p *place) forgetNamespace(tx metastore.Tx) error {
 	tagging, policies, err := coverOf(tx, p.object.ID)
 	if err == nil && (!tagging.Empty() || len(policies) > 0) {
+		// Dropping it and creating it again would lift them.
+		if err := mayLift(tx, p.caller, p.lakehouse.id); err != nil {
+			return err
+		}
 		var dropped []*tombstone
 		dropped, err = tombstones.All(tx)
 		for _, t := range dropped {

@@ -60,12 +60,16 @@ func (c *Catalog) govern(ctx context.Context, caller Caller, find func(metastore
 	})
 }
 
-// mayGovern keeps whoever is under a policy from lifting it, directly or by a tag anywhere around it.
 func mayGovern(tx metastore.Reader, caller Caller, at site) error {
 	if caller.Engine() != "" {
 		return spec.ErrForbidden.Errorf("principal %s may change tags and policies only under its own credential", caller.Name)
 	}
-	bound, err := auth.UnderPolicy(tx, caller.Principal, at.Lakehouse)
+	return mayLift(tx, caller, at.Lakehouse)
+}
+
+// mayLift keeps whoever is under a policy from lifting it, directly or by a tag anywhere around it.
+func mayLift(tx metastore.Reader, caller Caller, lakehouse string) error {
+	bound, err := auth.UnderPolicy(tx, caller.Principal, lakehouse)
 	if bound {
 		return spec.ErrForbidden.Errorf("principal %s is itself under a policy in this lakehouse, so it may change no tags or policies there", caller.Name)
 	}

@@ -192,6 +192,8 @@ func TestVariantsAndNestedFieldsAreMaskedToo(t *testing.T) {
 	g := startGoverned(t)
 	const load = rowsIngest + "db.t?nilus-columns=false&max-table-nesting=native"
 	g.Post(load, `{"id":1,"pin":1234,"home":{"land":"US","zip":"10001"},"kids":[{"name":"x"}],"pinned":true}`+"\n"+`{"id":2,"home":null}`).Want(http.StatusOK)
+	g.Post(policiesPath, policyRequest("db.t", `"row-filter":"home IS NULL"`)).WantError(http.StatusBadRequest, "cannot test the type struct")
+	g.Post(policiesPath, policyRequest("db.t", `"row-filter":"kids.element.name = 'x'"`)).WantError(http.StatusBadRequest, "in a list")
 	g.tag("db.t.pin", "PII")
 	g.tag("db.t.home.zip", "PII")
 	g.tag("db.t.kids.element.name", "PII")

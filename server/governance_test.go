@@ -88,6 +88,7 @@ func TestARestrictedManagerLiftsNothing(t *testing.T) {
 	dropped := g.Get("/admin/v1/lakehouses/default/dropped-tables").Get("tables.0.id").String()
 	manager.Post("/admin/v1/lakehouses/default/dropped-tables/"+dropped+"/undrop", `{"namespace":["own"]}`).Want(http.StatusNotFound)
 	wantNoAdoption(http.StatusForbidden)
+	manager.Delete(dbPath).WantError(http.StatusForbidden, "under a policy")
 	loose := plantFile(t, warehouseURL(g.Server, "loose/v1.metadata.json"), []byte("{}"))
 	manager.Post("/v1/namespaces/own/register", registration("twin", loose)).WantError(http.StatusForbidden, "under no policy")
 }

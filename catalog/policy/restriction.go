@@ -70,6 +70,8 @@ func (e *Expression) values(f *field) (values []value, err error) {
 	switch {
 	case f.repeated:
 		err = errors.New("it lies in a list or a map")
+	case !isPlain(f.Type):
+		err = fmt.Errorf("a filter cannot test the type %.60s", f.Type.Type())
 	case strings.HasSuffix(sql, "NAN") && !isFloat(f.Type), strings.HasSuffix(sql, "LIKE") && f.Type != types.String,
 		sql != "<>" && strings.ContainsAny(sql, "<>") && (f.Type == types.Bool || f.Type == types.UUID):
 		err = fmt.Errorf("%s does not apply to the type %.60s", sql, f.Type.Type())
@@ -83,6 +85,14 @@ func (e *Expression) values(f *field) (values []value, err error) {
 		return nil, fmt.Errorf("column %q: %w", f.fullName(), err)
 	}
 	return values, nil
+}
+
+func isPlain(typ iceberg.Type) bool {
+	switch typ.(type) {
+	case iceberg.NestedType, iceberg.VariantType, iceberg.UnknownType, iceberg.GeometryType, iceberg.GeographyType:
+		return false
+	}
+	return true
 }
 
 func isFloat(typ iceberg.Type) bool {

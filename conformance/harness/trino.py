@@ -15,7 +15,7 @@ OLD, NEW = 434, 483
 
 
 class TrinoServer:
-    def __init__(self, version: int, folder: Path) -> None:
+    def __init__(self, version: int, folder: Path, access_control: str = "") -> None:
         self.version, self.port = version, free_port()
         settings = {
             "coordinator": "true",
@@ -29,12 +29,16 @@ class TrinoServer:
             "node.internal-address": "127.0.0.1",
             "plugin.dir": folder / "plugin",
         }
+        if access_control:
+            (folder / "etc").mkdir()
+            (folder / "etc/access-control.properties").write_text(access_control)
         (folder / "config.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         java, plugin, program = _distribution(version)
         _lay_out_plugin(plugin, folder / "plugin/iceberg")
         flags = ["-Xmx3G", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC"]
         flags += ["-Dcom.amazonaws.sdk.disableEc2Metadata=true", "-Dconfig=config.properties"]
-        Process([java, *flags, *program], folder / "trino.log").wait_for(
+        self.process = Process([java, *flags, *program], folder / "trino.log")
+        self.process.wait_for(
             f"http://127.0.0.1:{self.port}/v1/info", lambda reply: reply.ok and not reply.json()["starting"]
         )
 
@@ -59,21 +63,29 @@ def _distribution(version: int) -> tuple[Path, Path, Command]:
     return component("jdk") / "bin/java", component("trino-iceberg"), program
 
 
-class Trino(SQLEngine):
-    def __init__(
-        self, server: TrinoServer, tarn: Tarn, key: str | None = None, principal: str | None = None, access: str = ""
-    ) -> None:
-        self.version = server.version
-        self.catalog = catalog = f"tarn_{secrets.token_hex(4)}"
+class TrinoSession(SQLEngine):
+    """One user's connection to a catalog, which need not exist yet."""
+
+    def __init__(self, server: TrinoServer, catalog: str, user: str, zone: str = "UTC") -> None:
+        self.version, self.catalog = server.version, catalog
         self._connection = trino.dbapi.connect(
-            host="127.0.0.1", port=server.port, user="conformance", catalog=catalog, timezone="UTC"
+            host="127.0.0.1", port=server.port, user=user, catalog=catalog, timezone=zone
         )
-        settings = properties(documented(f"trino {self.version}", tarn, key, principal, access))
+
+    def create_catalog(self, settings: dict[str, str]) -> None:
         connector = settings.pop("connector.name")
         pairs = ", ".join(f"\"{name}\" = '{value}'" for name, value in settings.items())
-        self.sql(f"CREATE CATALOG {catalog} USING {connector} WITH ({pairs})")
+        self.sql(f"CREATE CATALOG {self.catalog} USING {connector} WITH ({pairs})")
 
     def sql(self, statement: str) -> list[Row]:
         cursor = self._connection.cursor()
         rows = cursor.execute(statement).fetchall()
         return [dict(zip((column.name for column in cursor.description), row, strict=True)) for row in rows]
+
+
+class Trino(TrinoSession):
+    def __init__(
+        self, server: TrinoServer, tarn: Tarn, key: str | None = None, principal: str | None = None, access: str = ""
+    ) -> None:
+        super().__init__(server, f"tarn_{secrets.token_hex(4)}", "conformance")
+        self.create_catalog(properties(documented(f"trino {self.version}", tarn, key, principal, access)))
