@@ -26,6 +26,7 @@ var fixtureReads = []string{
 	"/v1/namespaces/a/tables/t__lines", "/v1/namespaces/a%1Fb/tables/renamed", "/v1/namespaces/a/views/v",
 	"/admin/v1/principals", "/admin/v1/principals/reader/keys", "/admin/v1/roles", "/admin/v1/grants",
 	"/admin/v1/audit?action=rename-table",
+	tagsPath, objectTagsPath + "?namespace=a&table=t", policiesPath, clustersPath,
 }
 
 const (
@@ -113,6 +114,12 @@ func dumpFixture(t *testing.T) string {
 	tarn.Do("PATCH", "/admin/v1/principals/reader", `{"roles":["loaders"]}`).Want(200)
 	tarn.Post("/admin/v1/grants", `{"role":"loaders","privilege":"write","lakehouse":"default","namespace":["a","b"]}`).Want(201)
 	tarn.Post("/v1/namespaces/a/tables/t/plan", "{}").Want(200)
+	tarn.Do("PUT", tagsPath+"/Confidentiality", `{"values":["Internal","PII"]}`).Want(200)
+	tarn.Post(objectTagsPath, tagRequest("a", "Internal")).Want(200)
+	tarn.Post(objectTagsPath, tagRequest("a.t.id", "PII")).Want(200)
+	tarn.Post(grantsPath, `{"role":"analysts","privilege":"read","lakehouse":"default","tags":{"Confidentiality":["Internal"]}}`).Want(201)
+	tarn.Post(policiesPath, policyRequest("a.t", `"row-filter":"id IN (1, 2)","masks":[{"column":"id","mask":"fixed","value":"0"},{"tag":"Confidentiality=PII","mask":"hash"}]`)).Want(201)
+	tarn.Post(clustersPath, `{"name":"main","catalogs":{"tarn":"default"}}`).Want(201)
 	for _, path := range fixtureReads {
 		add("reply", path, tarn.Get(path).Want(200).Body)
 	}

@@ -108,6 +108,14 @@ func TestNoRenameOutrunsTrinosRules(t *testing.T) {
 	swap := changing("name", map[string]any{"team": "number", "number": "team"})
 	g.evolve("people", swap).WantError(http.StatusConflict, "the column team")
 	g.evolve("people", changing("name", map[string]any{"email": "mail"})).WantError(http.StatusConflict, "the column email")
+	g.evolve("people", changing("id", map[string]any{"email": 50})).Want(http.StatusOK)
+	revive := func(name string) func([]map[string]any) []map[string]any {
+		return func(fields []map[string]any) []map[string]any {
+			return changing("name", map[string]any{"email": name})(changing("id", map[string]any{"email": 3})(fields))
+		}
+	}
+	g.evolve("people", revive("mail")).WantError(http.StatusConflict, "the column mail")
+	g.evolve("people", revive("email")).Want(http.StatusOK)
 
 	g.Do(http.MethodPatch, clustersPath+"/main", `{"paused":true}`).Want(http.StatusOK)
 	require.Equal(t, "[]", privileges())

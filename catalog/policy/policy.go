@@ -200,8 +200,13 @@ func (r *Rules) Renamed(before, after *Columns) string {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(guarded)) {
-		if was, is := before.current[id], after.current[id]; was != nil && is != nil && was.fullName() != is.fullName() {
+		switch was, is := before.current[id], after.current[id]; {
+		case is == nil:
+		case was != nil && was.fullName() != is.fullName():
 			return was.fullName()
+		// A dropped column's id may come back, and its values with it.
+		case was == nil && !slices.Contains(before.names[id], Fold(is.fullName())):
+			return is.fullName()
 		}
 	}
 	return ""
