@@ -71,9 +71,28 @@ local data dir. TARN_LAKEHOUSE is the default of --lakehouse.
 	section("Access", principalsCommand(), keysCommand(), rolesCommand(), grantsCommand(), tagsCommand(), policiesCommand(), trinoClustersCommand(), whoamiCommand(), auditCommand())
 	section("Server", serveCommand(), maintenanceCommand(), backupCommand(), checkCommand(), restoreCommand(), recoverCommand(), migrateCommand(), resetAdminKeyCommand())
 	tarn.AddCommand(versionCommand(), completionCommand())
+	tarn.SetHelpCommand(helpCommand())
 	tarn.SetFlagErrorFunc(explainFlagError)
 	finish(tarn)
 	return tarn
+}
+
+// helpCommand differs from cobra's in that a misspelt command is an error, with a suggestion.
+func helpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "help [COMMAND...]", Short: "Show a command's flags and examples", Example: "  tarn help tables rollback",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, rest, err := cmd.Root().Find(args)
+			if err == nil && topic.HasSubCommands() {
+				err = checkSubcommand(topic, rest)
+			}
+			if err != nil {
+				return err
+			}
+			topic.InitDefaultHelpFlag()
+			return topic.Help()
+		},
+	}
 }
 
 // group returns a command that only holds others. Its examples are the first of each of theirs.

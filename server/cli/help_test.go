@@ -78,6 +78,8 @@ func TestSlipsGetASuggestionAndAnExitCode(t *testing.T) {
 		line, says string
 	}{
 		{exitUsage, "tabels list --json", "Did you mean tables?"},
+		{exitUsage, "help tabels", "Did you mean tables?"},
+		{0, "help tables rollback", "--restore-schema"},
 		{exitUsage, "tables lsit --json", "Did you mean list?"},
 		{exitUsage, "tables delete retail.orders", "Did you mean drop?"},
 		{exitUsage, "snapshots retail.orders", "Did you mean tables snapshots?"},

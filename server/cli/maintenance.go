@@ -60,7 +60,7 @@ func healthCommand() *cobra.Command {
 		}
 		slices.SortFunc(tables, func(a, b spec.MaintainedTable) int { return cmp.Compare(a.String(), b.String()) })
 		header := []string{"TABLE", "FILES", "SMALL", "DELETE FILES", "SIZE", "SNAPSHOTS", "CHECKED", "LAST RUN"}
-		return showList(s, tables, "No maintained table is here for you to see.", header, func(t spec.MaintainedTable) []string {
+		return showList(s, tables, "Maintenance has not yet looked at a table that you may describe. Name one to check it now.", header, func(t spec.MaintainedTable) []string {
 			row := []string{tableName(t.Identifier), unknown, unknown, unknown, unknown, unknown, "not yet", ""}
 			if h := t.Health; h != nil {
 				copy(row[1:], []string{number(h.DataFiles), number(h.SmallFiles), number(h.DeleteFiles), size(&h.DataBytes), number(h.Snapshots), instant(h.CheckedAt)})

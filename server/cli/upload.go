@@ -40,7 +40,7 @@ func newUploader(cmd *cobra.Command) *uploader {
 	flags := cmd.Flags()
 	flags.StringVar(&u.key, "idempotency-key", "", "a name for this load, under which a repeat within 24 hours writes nothing twice (default: a random one)")
 	flags.IntVar(&u.retries, "retries", 8, "how often to send again after no answer, or a fault of the server")
-	flags.BoolVar(&u.progress, "progress", isTerminal(os.Stderr), "show a progress bar (default on a terminal)")
+	flags.BoolVar(&u.progress, "progress", isTerminal(os.Stderr), "show a progress bar, as is done on a terminal")
 	return u
 }
 
