@@ -83,7 +83,7 @@ func TestSlipsGetASuggestionAndAnExitCode(t *testing.T) {
 		{exitUsage, "tables lsit --json", "Did you mean list?"},
 		{exitUsage, "tables delete retail.orders", "Did you mean drop?"},
 		{exitUsage, "snapshots retail.orders", "Did you mean tables snapshots?"},
-		{exitUsage, "tables --nonsense", "--nonsense"},
+		{exitUsage, "--json tables list", "flags go after it"},
 		{exitUsage, "tables rows retail.orders --limt 3", "Did you mean --limit?"},
 		{exitUsage, "ingest a.t --strategy merge", "Did you mean --incremental-strategy?"},
 		{exitUsage, "tables describe", "TABLE is missing, as in: tarn tables describe retail.orders"},

@@ -157,10 +157,10 @@ func eachPage[Page any](s *session, path string, query url.Values, take func(Pag
 }
 
 // limit is the flag --limit: how many items to show, or 0 for all.
-type limit uint
+type limit uint32
 
-func defineLimit(cmd *cobra.Command, usual uint, what string) *limit {
-	return (*limit)(cmd.Flags().UintP("limit", "n", usual, "the most "+what+" to show, or 0 for all"))
+func defineLimit(cmd *cobra.Command, usual uint32, what string) *limit {
+	return (*limit)(cmd.Flags().Uint32P("limit", "n", usual, "the most "+what+" to show, or 0 for all"))
 }
 
 // firstItems returns the first items of a listing, and says so if there are more.

@@ -135,6 +135,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	if before := cmd.Flags().Args(); cmd.HasSubCommands() && len(before) > 0 {
 		return checkSubcommand(cmd, before)
 	}
+	if cmd.HasSubCommands() {
+		return usageErrorf("%w; a command's flags go after it, as in: tarn tables list --json", err)
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok || unknown.GetSpecifiedShortnames() != "" {
 		return exitError{err, exitUsage}
