@@ -14,7 +14,7 @@ from harness.trino import OLD
 
 ROWS = [{"id": 1, "city": "Oslo"}]
 # A keyword, and marks that each language quotes in its own way.
-NAME = "order by $x's `y`"
+NAME = 'order "by" x\'s `y`'
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ func TestTagsAndPoliciesDecideWhatAnAnalystReads(t *testing.T) {
 	s.tarn("tags set Level=PII --table retail.customers --column email")
 	assert.Regexp(t, `\nLevel +Internal +namespace retail\nLevel +PII +its column email\n$`, s.tarn("tags show --table retail.customers"))
 	assert.Contains(t, s.tarn("inventory"), "Level=Internal")
-	assert.Contains(t, s.tarn("grants create read --principal analyst --lakehouse default --tag Level=Public,Internal"), "lakehouse default where Level=")
+	assert.Contains(t, s.tarn("grants create read --principal analyst --lakehouse default --tag Level=Internal,PII"), "lakehouse default where Level=")
 	sees("1,a@example.com,x\n2,b@example.com,y\n")
 
 	id := s.json(`policies create --principal analyst --table retail.customers --row-filter "country = 'US'" --mask-tag Level=PII:null --mask note:fixed=a:b`, "id").Str

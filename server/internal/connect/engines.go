@@ -66,8 +66,8 @@ func trino(d *draft) {
 	d.note("On Trino 483, add parquet.writer.delta-length-byte-array-encoding-enabled=false, or PyIceberg cannot read its delete files.")
 	if d.Example = "SHOW SCHEMAS FROM tarn;\n"; d.Table != nil {
 		d.Example = firstRows(`"`, d.Table.Namespace.String(), d.Table.Name)
-		if name := d.Table.String(); len(d.Table.Namespace) > 1 || name != strings.ToLower(name) {
-			d.note("With these settings Trino finds only names in lower case, in namespaces of one level.")
+		if name := d.Table.String(); len(d.Table.Namespace) > 1 || name != strings.ToLower(name) || strings.Contains(d.Table.Name, "$") {
+			d.note("With these settings Trino finds only names in lower case and without a $, in namespaces of one level.")
 		}
 	}
 }
