@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"fmt"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -95,7 +95,7 @@ func (f *momentFlag) Set(text string) (err error) {
 		layout = time.DateOnly
 	}
 	if f.Time, err = time.Parse(layout, text); err != nil || f.Unix() <= 0 {
-		return fmt.Errorf("write it like %s, %[1].10s, 12h or 30d", instant(time.Now()))
+		return errors.New("write it like 2026-01-05T10:00:00Z, 2026-01-05, 12h or 30d")
 	}
 	return nil
 }

@@ -37,11 +37,12 @@ func TableSegment(table spec.Identifier) string {
 func property(value string) string {
 	var out strings.Builder
 	for _, unit := range utf16.Encode([]rune(value)) {
-		if unit == '\\' {
+		switch {
+		case unit == '\\':
 			out.WriteString(`\\`)
-		} else if unit <= ' ' || unit > '~' {
+		case unit <= ' ' || unit > '~':
 			fmt.Fprintf(&out, `\u%04x`, unit)
-		} else {
+		default:
 			out.WriteRune(rune(unit))
 		}
 	}
