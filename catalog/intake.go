@@ -215,50 +215,8 @@ func (in *Intake) read(ctx context.Context, kind Kind, file string) (document, e
 	return doc, storageError(err)
 }
 
-// Follower works out the commit that brings a mirror up to date, and may be called again. The base is nil for a new
-// mirror, which goes to the location. In a dry run it writes no file and returns no updates.
-type Follower func(ctx context.Context, base *metadata.Table, location string, files *storage.Scope) (change Change, behind bool, err error)
-
-// Mirror keeps in the lakehouse a table whose rows lie in a Delta table's folder, which it claims read-only.
-func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifier, url string, follow Follower) (Taken, error) {
-	l := in.lakehouse
-	if err := in.reaches(url, 2); err != nil {
-		return Taken{Name: name}, err
-	}
-	folder, err := l.claimable(url)
-	if err != nil {
-		return Taken{Name: name}, err
-	}
-	return in.take(ctx, KindTable, origin{Source: source, Name: name, Delta: true, Mirror: true}, func(ctx context.Context, e *edit, last *arrival) (bool, error) {
-		switch o := e.place.object; {
-		case o == nil && last != nil && !in.options.IncludeDropped:
-			return false, errDropped(KindTable)
-		case o != nil && !slices.Contains(o.ReadOnly, folder):
-			return false, errReplaced(KindTable)
-		}
-		// Nothing is written for a folder that cannot be claimed.
-		if _, err := e.place.vet(ctx, nil, []storage.Location{folder}, nil); err != nil {
-			return false, err
-		}
-		var location string
-		if err = e.loadBase(ctx); err == nil && e.place.object == nil {
-			location, err = e.location(ctx, "")
-		}
-		if err != nil {
-			return false, err
-		}
-		base, _ := e.base.content.(*metadata.Table)
-		change, behind, err := follow(ctx, base, location, l.roots.Scope(slices.Concat(e.claimed(), e.fresh, []storage.Location{folder})...).Guard(folder))
-		if e.next = e.base; err != nil || len(change.Updates) == 0 {
-			return behind, err
-		}
-		change.Updates = append(slices.Clip(change.Updates), metadata.SetProperties(spec.Properties{propertyDeltaSource: url, propertyMirrorOf: source}))
-		return true, change.apply(ctx, e)
-	})
-}
-
 // errCurrent ends an edit early, so that a repeat that finds nothing new writes nothing, not even an audit entry for each table.
-var errCurrent = errors.New("the object is up to date")
+var errCurrent = spec.ErrConflict.Errorf("the object is up to date")
 
 // take commits an import's edit, under the name that the object has here by now. Decide sets the next
 // document, and sees no object but the origin's own; last is nil if none was imported before.

@@ -85,8 +85,16 @@ func (l *Lakehouse) purge(ctx context.Context, lease *metastore.Lease, t *tombst
 	}
 	// Trino purges at every drop, and the catalog that a table was imported from may still serve it.
 	spared := t.Object.inPlace()
-	if !spared {
-		err = eraser{l.roots.Scope(t.Object.Claims...).Guard(t.Object.ReadOnly...), lease}.deleteTable(ctx, t.Object.Metadata, waiting)
+	switch e := (eraser{l.roots.Scope(t.Object.Claims...).Guard(t.Object.ReadOnly...), lease}); {
+	case spared:
+	case t.Object.mirror():
+		// Only imports have written to its folder, and its metadata does not lead to all that they left.
+		var files []string
+		if files, err = l.ownFiles(ctx, &t.Object, func(storage.Object) bool { return true }); err == nil {
+			err = e.deleteFiles(ctx, files...)
+		}
+	default:
+		err = e.deleteTable(ctx, t.Object.Metadata, waiting)
 	}
 	if errors.Is(err, storage.ErrDenied) || errors.Is(err, spec.ErrBadRequest) {
 		l.catalog.config.Log.Warn("a purged table's files stay behind", "table", t.Was.Name.String(), "error", err)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	everyTask = `{"tasks":["compact","rewrite-manifests","expire-snapshots","remove-metadata","remove-orphans"],` + keepNothing + `}`
+	everyTask = `{"tasks":["compact","rewrite-manifests","expire-snapshots","remove-metadata-files","remove-orphans"],` + keepNothing + `}`
 	purging   = "?purgeRequested=true"
 )
 

@@ -1,0 +1,142 @@
+package server_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tarn/server/internal/servertest"
+	"tarn/spec"
+)
+
+// deltaCommit returns the files by which a version of a Delta table adds the row of that id.
+func deltaCommit(tarn *servertest.Server, version int) map[string][]byte {
+	table := fmt.Sprint("scratch.t", version)
+	addIDs(tarn, table, version)
+	return servertest.DeltaCommit(version, tarn.Get("/nilus/v1/default/rows/"+table+"?format=parquet").Want(200).Body)
+}
+
+// commitDelta writes to the Delta table db/t beside the older server's own, with files old enough to be taken for orphans.
+func (m *move) commitDelta(version int) {
+	m.request = spec.ImportRequest{Source: warehouseURL(m.old, "db")}
+	files, long := deltaCommit(m.old, version), time.Now().AddDate(0, -1, 0)
+	files["unlisted.parquet"] = nil
+	for name, content := range files {
+		require.NoError(m.t, os.Chtimes(localPath(plantFile(m.t, warehouseURL(m.old, "db/t/"+name), content)), long, long))
+	}
+}
+
+func TestADeltaTablesFolderStaysAsItIs(t *testing.T) {
+	m := startMove(t)
+	m.commitDelta(0)
+	m.run(spec.ImportOptions{DryRun: true}).want(map[string]string{"db.t": "imported"})
+	require.Empty(t, m.Files())
+	m.again().want(map[string]string{"db.t": "imported"})
+	m.commitDelta(1)
+	before := m.sourceFiles()
+	m.run(spec.ImportOptions{DryRun: true}).want(map[string]string{"db.t": "refreshed"})
+	m.again().want(map[string]string{"db.t": "refreshed"})
+	m.again().want(map[string]string{"db.t": "unchanged"})
+	wantMirror(t, m.Server)
+	m.Post(dbTables, tableRequest("squatter", located(warehouseURL(m.old, "db/t/inside")))).WantError(400, "overlaps")
+	m.Post(dbTables, tableRequest("copy", `"properties":`+m.Get(dbTables+"/t").Get("metadata.properties").Raw)).WantError(400, "only an import sets")
+
+	m.Delete(dbTables + "/t" + purging).Want(204)
+	soon(t, "the mirror's own files are gone", func() bool { return len(m.Files()) == 0 })
+	m.again().want(map[string]string{"db.t": "409 --include-dropped"})
+	m.run(spec.ImportOptions{IncludeDropped: true, Promote: true}).want(map[string]string{"db.t": "imported"})
+	addIDs(m.Server, "db.t", 2)
+	m.again().want(map[string]string{"db.t": "409 has been promoted"})
+	m.Post(dbTables+"/t", commitRequest("", setProperty("write.metadata.path", warehouseURL(m.old, "db/t/metadata")))).WantError(403, "only reads")
+	m.Post(dbTables+"/t", commitRequest("", setProperty("gc.enabled", "true"))).Want(200)
+	m.Post(importedInDB+"t/maintenance", everyTask).Want(200)
+	m.Get(dbTables+"/t").WantJSON("metadata.snapshots.#", "1")
+	require.Equal(t, "0 1 2", idsIn(m.Server, "db.t"))
+	m.Post("/admin/v1/check", `{"files":true}`).WantJSON("problems", "[]")
+	m.Delete(dbTables + "/t" + purging).Want(204)
+	soon(t, "the promoted table's own files are gone", func() bool { return len(m.Files()) == 0 })
+	require.Equal(t, before, m.sourceFiles())
+}
+
+func TestAMirrorsUnusedFilesGoOnceADay(t *testing.T) {
+	m := startMove(t)
+	// The commits have no times of their own and their files are old, so each expires the snapshot before.
+	for version := range 3 {
+		m.commitDelta(version)
+		m.again()
+	}
+	lists := func() int { return strings.Count(strings.Join(m.Files(), " "), "/snap-") }
+	require.Equal(t, 3, lists())
+
+	loaded, long := m.Get(dbTables+"/t"), time.Now().AddDate(0, 0, -3)
+	m.Stop()
+	recent := regexp.MustCompile(`("last-updated-ms"|"timestamp-ms"):\d+`)
+	plantFile(t, loaded.Get("metadata-location").Str, recent.ReplaceAll([]byte(loaded.Get("metadata").Raw), fmt.Append([]byte("$1:"), long.AddDate(0, -2, 0).UnixMilli())))
+	for _, file := range m.Files() {
+		require.NoError(t, os.Chtimes(localPath(warehouseURL(m.Server, file)), long, long))
+	}
+	young := plantFile(t, warehouseURL(m.Server, "db/t/metadata/under-way.avro"), nil)
+	m.Resume()
+	m.commitDelta(3)
+	before := m.sourceFiles()
+	m.again().want(map[string]string{"db.t": "refreshed"})
+
+	require.Equal(t, 2, lists())
+	require.FileExists(t, localPath(young))
+	require.Equal(t, before, m.sourceFiles())
+	require.Equal(t, "0 1 2 3", idsIn(m.Server, "db.t"))
+}
+
+func TestEnginesOnlyReadADeltaTablesFolder(t *testing.T) {
+	d := startDelegating(t, nil)
+	for name, content := range deltaCommit(d.Server, 0) {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPut, d.bucket.URL+"/lake/root/db/t/"+name, strings.NewReader(string(content)))
+		require.NoError(t, err)
+		reply, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		require.NoError(t, reply.Body.Close())
+	}
+	importInto(t, d.Server, spec.ImportRequest{Source: "s3://lake/root"}).want(map[string]string{"db.t": "imported"})
+	own := strings.TrimPrefix(d.Get(delegatedTables+"/t").Get("metadata.location").String(), "s3://lake/root/db/")
+	statements := func() string { return d.policy(d.Get(delegatedTables + "/t/credentials")) }
+
+	require.NotContains(t, statements(), "PutObject")
+	require.Contains(t, statements(), "lake/root/db/t/*")
+	d.sign(d.Client, "t", "GET", "t/0.parquet").Want(200)
+	d.sign(d.Client, "t", "PUT", own+"/new.parquet").Want(403)
+
+	d.Post(importedInDB+"t/promote", nil).Want(204)
+	require.Contains(t, statements(), `"s3:ListMultipartUploadParts"],"Resource":["arn:aws:s3:::lake/root/db/`+own+`/*"]`)
+	require.Contains(t, statements(), `"Action":["s3:GetObject"],"Resource":["arn:aws:s3:::lake/root/db/t/*"]`)
+	d.sign(d.Client, "t", "GET", "t/0.parquet").Want(200)
+	d.sign(d.Client, "t", "PUT", own+"/new.parquet").Want(200)
+	d.sign(d.Client, "t", "PUT", "t/new.parquet").Want(403)
+	d.sign(d.Client, "t", "DELETE", "t/0.parquet").Want(403)
+}
+
+func TestARepeatFinishesAnImportWhicheverCallFailed(t *testing.T) {
+	m := startMove(t)
+	faults, files := m.WithFaults(), deltaCommit(m.old, 0)
+	for kind, failure := range servertest.Failures {
+		for n, sprung := 1, "none yet"; sprung != ""; n++ {
+			name := fmt.Sprintf("t%d_%d", kind, n)
+			m.request = spec.ImportRequest{Source: warehouseURL(m.old, "db/"+name)}
+			for file, content := range files {
+				plantFile(t, m.request.Source+"/"+file, content)
+			}
+			faults.Arm(failure, n, errors.New("the line broke"))
+			m.Post(importRoute, m.request)
+			sprung = faults.Disarm()
+			require.Contains(t, []string{"imported", "unchanged"}, m.again().byName["db."+name].Status, "%s %s", failure, sprung)
+			require.Equal(t, "0", idsIn(m.Server, "db."+name), "%s %s", failure, sprung)
+		}
+	}
+	m.Post("/admin/v1/check", `{"files":true}`).WantJSON("problems", "[]")
+}
