@@ -8,7 +8,8 @@ import requests
 
 from bench.session import Session
 from harness import stores
-from harness.process import HERE, Command, Process, component, eventually, free_port
+from harness.process import Command, Process, component, eventually, free_port
+from harness.reference import start_reference
 from harness.tarn import Tarn
 
 
@@ -77,13 +78,8 @@ def nessie(session: Session, depot: stores.Depot) -> Catalog:
 
 
 def reference(session: Session) -> Catalog:
-    port, folder = free_port(), session.folder()
-    url = f"http://127.0.0.1:{port}/v1"
-    source = HERE / "jvm/peers/Reference.java"
-    Process(["java", "-cp", f"{component('reference')}/*", source, str(port), folder], folder / "log").wait_for(
-        f"{url}/config"
-    )
-    return Catalog("Apache's reference server", url)
+    _, url = start_reference(session.folder())
+    return Catalog("Apache's reference server", f"{url}/v1")
 
 
 def seaweedfs(session: Session) -> Catalog:

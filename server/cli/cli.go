@@ -67,7 +67,7 @@ local data dir. TARN_LAKEHOUSE is the default of --lakehouse.
 			tarn.AddCommand(cmd)
 		}
 	}
-	section("Data", ingestCommand(), runCommand(), tablesCommand(), refsCommand(), namespacesCommand(), lakehousesCommand(), inventoryCommand(), connectCommand())
+	section("Data", ingestCommand(), runCommand(), importCommand(), promoteCommand(), tablesCommand(), refsCommand(), namespacesCommand(), lakehousesCommand(), inventoryCommand(), connectCommand())
 	section("Access", principalsCommand(), keysCommand(), rolesCommand(), grantsCommand(), tagsCommand(), policiesCommand(), trinoClustersCommand(), whoamiCommand(), auditCommand())
 	section("Server", serveCommand(), maintenanceCommand(), backupCommand(), checkCommand(), restoreCommand(), recoverCommand(), migrateCommand(), resetAdminKeyCommand())
 	tarn.AddCommand(versionCommand(), completionCommand())

@@ -23,24 +23,29 @@ that you may not describe is skipped with a warning, and the exit code is still 
   tarn inventory --columns --schema-include retail --table-exclude '.*_tmp$'
   tarn inventory --json > inventory.json`,
 	}
-	filters := map[string]*[]string{}
-	for part, what := range map[string]string{"schema": "namespaces", "table": "tables"} {
-		filters[part+"-include"] = cmd.Flags().StringArray(part+"-include", nil, "only the "+what+" that match a `PATTERN`; repeatable")
-		filters[part+"-exclude"] = cmd.Flags().StringArray(part+"-exclude", nil, "none of the "+what+" that match a `PATTERN`; repeatable")
-	}
+	var schemas, tables spec.NameFilter
+	definePatterns(cmd, &schemas, &tables)
 	cmd.Flags().String("ownership-property", "owner", "the `PROPERTY` that names a table's owner")
 	byColumn := cmd.Flags().Bool("columns", false, "show a line for each column")
 	return remote(inLakehouse(cmd), func(s *session, _ []string) error {
 		query := s.query("ownership-property")
-		for name, patterns := range filters {
-			query[name] = *patterns
-		}
+		query["schema-include"], query["schema-exclude"] = schemas.Includes, schemas.Excludes
+		query["table-include"], query["table-exclude"] = tables.Includes, tables.Excludes
 		inventory, err := s.inventory(query)
 		if err != nil {
 			return err
 		}
 		return s.show(inventory, func() { s.drawInventory(inventory, *byColumn) })
 	})
+}
+
+func definePatterns(cmd *cobra.Command, schemas, tables *spec.NameFilter) {
+	define := func(part, what string, filter *spec.NameFilter) {
+		cmd.Flags().StringArrayVar(&filter.Includes, part+"-include", nil, "only the "+what+" that match a `PATTERN`; repeatable")
+		cmd.Flags().StringArrayVar(&filter.Excludes, part+"-exclude", nil, "none of the "+what+" that match a `PATTERN`; repeatable")
+	}
+	define("schema", "namespaces", schemas)
+	define("table", "tables", tables)
 }
 
 func (s *session) inventory(query url.Values) (inventory spec.Inventory, err error) {
