@@ -142,6 +142,7 @@ func TestConsoleRefusesChangesFromOtherSites(t *testing.T) {
 func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	t.Parallel()
 	const name = `<x-evil a='"> {{.}} 100%+/#?&;.ü表`
+	const tag = `<x-evil> /#`
 	tarn := servertest.Start(t, "--base-path", "/lake")
 	namespace, quoted := "/lake/v1/namespaces/"+url.QueryEscape(name+"\x1f"+name), asJSON(name)
 	tarn.Post("/lake/v1/namespaces", `{"namespace":[`+quoted+`],"properties":{`+quoted+`:`+quoted+`}}`).Want(http.StatusOK)
@@ -153,6 +154,14 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	tarn.Delete(namespace + "/tables/" + url.QueryEscape(name+"gone")).Want(http.StatusNoContent)
 	tarn.Post("/lake/admin/v1/principals", spec.Principal{Name: name, Roles: []string{name}}).Want(http.StatusCreated)
 	tarn.Post("/lake/admin/v1/grants", spec.Grant{Role: name, Privilege: "read", Lakehouse: "default", Namespace: []string{name, name}, Table: name + "v"}).Want(http.StatusCreated)
+	tarn.Do(http.MethodPut, "/lake/admin/v1/tags/"+url.QueryEscape(tag), spec.Tag{Values: []string{name}, Description: name}).Want(http.StatusOK)
+	for _, column := range []string{"", name} {
+		change := spec.TagChange{Lakehouse: "default", Namespace: []string{name, name}, Table: name, Column: column, Set: map[string]string{tag: name}}
+		tarn.Post("/lake/admin/v1/object-tags", change).Want(http.StatusOK)
+	}
+	tarn.Post("/lake/admin/v1/grants", spec.Grant{Role: name, Privilege: "list", Lakehouse: "default", Tags: spec.TagExpression{tag: {name}}}).Want(http.StatusCreated)
+	masks := []spec.Mask{{Column: name, Mask: "fixed", Value: new(name)}}
+	tarn.Post("/lake/admin/v1/policies", spec.Policy{Role: name, Lakehouse: "default", Namespace: []string{name, name}, Table: name, Masks: masks}).Want(http.StatusCreated)
 
 	b := signedIn(t, tarn.URL+"/lake", servertest.AdminKey)
 	for _, path := range []string{"/lake", "/lake/", "/lake/console"} {
@@ -179,7 +188,7 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 			}
 		}
 	}
-	for _, title := range []string{name, name + "." + name + "." + name, name + "." + name + "." + name + "v", "Audit log", "Grants", "Upload a file"} {
+	for _, title := range []string{name, name + "." + name + "." + name, name + "." + name + "." + name + "v", "Audit log", "Grants", "Tags", "Policies", "Upload a file"} {
 		assert.Contains(t, titles, title)
 	}
 	table := "table?" + url.Values{"lakehouse": {"default"}, "namespace": {name, name}, "table": {name}}.Encode()

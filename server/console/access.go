@@ -76,7 +76,7 @@ func loadAccess(v *visit) (any, error) {
 		return nil, err
 	}
 	data := access{Grants: slices.DeleteFunc(reply.Grants, func(g spec.Grant) bool {
-		return g.Dropped || !place{Lakehouse: g.Lakehouse, Namespace: g.Namespace, Name: g.Table}.holds(v.At)
+		return g.Dropped || !named(g.Lakehouse, g.Namespace, g.Table).holds(v.At)
 	})}
 	question := v.At.filter("/explain", "principal", v.Query.Get("principal"), "privilege", cmp.Or(v.Query.Get("privilege"), "read"))
 	if err := v.get(question, &data.Why); err != nil {

@@ -37,6 +37,11 @@ var actions = map[string]func(*visit, url.Values) (outcome, error){
 	"delete-key":       deleteKey,
 	"create-grant":     createGrant,
 	"delete-grant":     deleteGrant,
+	"define-tag":       defineTag,
+	"delete-tag":       deleteTag,
+	"set-tag":          setTag,
+	"save-policy":      savePolicy,
+	"delete-policy":    deletePolicy,
 }
 
 func act(v *visit) error {
@@ -131,10 +136,10 @@ func maintain(v *visit, form url.Values) (outcome, error) {
 	return outcome{Notice: warned(work(run), run.Warnings)}, err
 }
 
-// commaList is never nil, since an empty list must reach the API as one.
-func commaList(text string) []string {
+// splitList is never nil, since an empty list must reach the API as one.
+func splitList(text, separator string) []string {
 	items := []string{}
-	for item := range strings.SplitSeq(text, ",") {
+	for item := range strings.SplitSeq(text, separator) {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
@@ -143,7 +148,7 @@ func commaList(text string) []string {
 }
 
 func createPrincipal(v *visit, form url.Values) (outcome, error) {
-	who := spec.Principal{Name: form.Get("name"), Email: form.Get("email"), Roles: commaList(form.Get("roles"))}
+	who := spec.Principal{Name: form.Get("name"), Email: form.Get("email"), Roles: splitList(form.Get("roles"), ",")}
 	return outcome{Location: address("principal", nil, "name", who.Name), Notice: "Created " + who.Name + ". It needs a key and a grant."},
 		v.post(adminPath+"/principals", who, nil)
 }
@@ -152,7 +157,7 @@ func changePrincipal(v *visit, form url.Values) (outcome, error) {
 	change := spec.PrincipalChange{Email: new(form.Get("email")), TrustedEngine: new(form.Has("trusted-engine")), Disabled: new(form.Has("disabled"))}
 	// A role's name may hold a comma, so an untouched list is not read again.
 	if form.Get("roles") != form.Get("roles-before") {
-		change.Roles = new(commaList(form.Get("roles")))
+		change.Roles = new(splitList(form.Get("roles"), ","))
 	}
 	return outcome{Notice: "Saved."}, v.call(http.MethodPatch, principalRoute(v.Query.Get("name")), change, nil)
 }
@@ -190,7 +195,7 @@ func subject(form url.Values) (principal, role string) {
 }
 
 func createGrant(v *visit, form url.Values) (outcome, error) {
-	grant := spec.Grant{Privilege: form.Get("privilege"), Lakehouse: v.At.Lakehouse, Namespace: v.At.Namespace, Table: v.At.Name}
+	grant := spec.Grant{Privilege: form.Get("privilege"), Lakehouse: v.At.Lakehouse, Namespace: v.At.Namespace, Table: v.At.Name, Tags: tagExpression(form)}
 	if form.Has("lakehouse") {
 		grant.Lakehouse = form.Get("lakehouse")
 	}

@@ -69,9 +69,9 @@ type visit struct {
 	Query url.Values
 	Me    spec.Principal
 	Title string
-	// At is what the page is about, and Held the visitor's privilege there.
-	At   place
-	Held string
+	// At is what the page is about, and Own says what holds for the visitor there.
+	At  place
+	Own spec.Explanation
 	// Tabs are those of At, and Tab is the one shown.
 	Tabs []tab
 	Tab  string
@@ -94,6 +94,8 @@ var pages = map[string]func(*visit) error{
 	"principals": showPrincipals,
 	"principal":  showPrincipal,
 	"grants":     showGrants,
+	"tags":       showTags,
+	"policies":   showPolicies,
 	"audit":      showAudit,
 }
 

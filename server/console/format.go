@@ -29,10 +29,8 @@ var formats = template.FuncMap{
 	"words":      strings.Fields,
 	"privileges": func() []string { return privileges },
 	"link":       func(page string, pairs ...string) string { return address(page, nil, pairs...) },
-	"place": func(lakehouse string, namespace spec.Namespace, name string) place {
-		return place{lakehouse, namespace, name, false}
-	},
-	"work": work,
+	"place":      named,
+	"work":       work,
 }
 
 // number takes an integer of any type, or a pointer to one. A nil one is not known.

@@ -20,6 +20,11 @@ type place struct {
 	View      bool
 }
 
+// named returns what a grant, a policy or an audit entry names. They do not tell a view from a table.
+func named(lakehouse string, namespace spec.Namespace, table string) place {
+	return place{Lakehouse: lakehouse, Namespace: namespace, Name: table}
+}
+
 func placeIn(query url.Values) place {
 	return place{query.Get("lakehouse"), query["namespace"], cmp.Or(query.Get("view"), query.Get("table")), query.Get("view") != ""}
 }
@@ -131,23 +136,27 @@ type tab struct {
 	load        func(*visit) (any, error)
 }
 
+var (
+	accessTab     = tab{"access", "Access", loadAccess}
+	governanceTab = tab{"governance", "Tags and policies", loadGovernance}
+)
+
 var tabs = map[string][]tab{
 	"lakehouse": {
 		{"contents", "Namespaces", loadContents}, {"maintained", "Health", loadMaintained}, {"dropped", "Dropped tables", loadDropped},
-		{"properties", "Properties", loadProperties}, {"connect", "Connect", loadSnippets}, {"access", "Access", loadAccess},
+		{"properties", "Properties", loadProperties}, {"connect", "Connect", loadSnippets}, accessTab, governanceTab,
 	},
-	"namespace": {{"contents", "Contents", loadContents}, {"properties", "Properties", loadProperties}, {"access", "Access", loadAccess}},
+	"namespace": {{"contents", "Contents", loadContents}, {"properties", "Properties", loadProperties}, accessTab, governanceTab},
 	"table": {
 		{"overview", "Overview", loadOverview}, {"rows", "Rows", loadRows}, {"history", "History", loadHistory},
-		{"health", "Health", loadHealth}, {"connect", "Connect", loadSnippets}, {"access", "Access", loadAccess},
+		{"health", "Health", loadHealth}, {"connect", "Connect", loadSnippets}, accessTab, governanceTab,
 	},
-	"view": {{"definition", "Definition", loadDefinition}, {"access", "Access", loadAccess}},
+	"view": {{"definition", "Definition", loadDefinition}, accessTab, governanceTab},
 }
 
 // showPlace keeps the heading and the other tabs where one tab is refused or fails.
 func showPlace(v *visit) error {
-	var own spec.Explanation
-	if err := v.get(v.At.filter("/explain", "privilege", "list"), &own); err != nil {
+	if err := v.get(v.At.filter("/explain", "privilege", "list"), &v.Own); err != nil {
 		return err
 	}
 	// A grant names a view as it does a table, so a link from one cannot know which it is.
@@ -155,7 +164,7 @@ func showPlace(v *visit) error {
 		v.redirect(view.URL("tab", v.Query.Get("tab")))
 		return nil
 	}
-	v.Held, v.Title, v.Tabs = own.Held, v.At.String(), tabs[v.At.Kind()]
+	v.Title, v.Tabs = v.At.String(), tabs[v.At.Kind()]
 	shown := v.Tabs[max(slices.IndexFunc(v.Tabs, func(t tab) bool { return t.Name == v.Query.Get("tab") }), 0)]
 	v.Tab = shown.Name
 	err := v.loadTree()

@@ -131,7 +131,7 @@ func (v *visit) IsAdmin() bool { return slices.Contains(v.Me.Roles, "admin") }
 
 // Can reports whether the visitor has a privilege on the page's place.
 func (v *visit) Can(privilege string) bool {
-	return slices.Index(privileges, v.Held) >= slices.Index(privileges, privilege)
+	return slices.Index(privileges, v.Own.Held) >= slices.Index(privileges, privilege)
 }
 
 var privileges = []string{"list", "describe", "read", "write", "manage"}

@@ -19,11 +19,12 @@ import (
 type column struct {
 	Prefix, Name, Type, Doc string
 	Required, Key           bool
+	Tags                    map[string]string
 }
 
 func columnsOf(fields []iceberg.NestedField, prefix string, keys []int) (columns []column) {
 	for _, f := range fields {
-		c := column{prefix, f.Name, f.Type.String(), f.Doc, f.Required, slices.Contains(keys, f.ID)}
+		c := column{prefix, f.Name, f.Type.String(), f.Doc, f.Required, slices.Contains(keys, f.ID), nil}
 		var inner []column
 		if nested, ok := f.Type.(iceberg.NestedType); ok {
 			c.Type, inner = nested.Type(), columnsOf(nested.Fields(), prefix+f.Name+".", keys)
@@ -62,16 +63,24 @@ type overview struct {
 }
 
 func loadOverview(v *visit) (any, error) {
+	table, err := v.overview()
+	if err == nil {
+		err = v.tagColumns(table.Columns)
+	}
+	return table, err
+}
+
+func (v *visit) overview() (overview, error) {
 	var reply loadReply
 	err := v.get(v.At.icebergRoute()+"?snapshots=refs", &reply)
 	if statusOf(err) == http.StatusForbidden {
 		return withheldOverview(v, err)
 	} else if err != nil {
-		return nil, err
+		return overview{}, err
 	}
 	t, err := metadata.ParseTable(reply.Metadata)
 	if err != nil {
-		return nil, err
+		return overview{}, err
 	}
 	schema, head := t.Schema(), t.CurrentSnapshot()
 	total := func(name string) *int64 {
@@ -96,12 +105,12 @@ func loadOverview(v *visit) (any, error) {
 }
 
 // withheldOverview shows what the inventory tells a caller who may not load the table.
-func withheldOverview(v *visit, refused error) (any, error) {
+func withheldOverview(v *visit, refused error) (overview, error) {
 	exactly := func(name string) string { return "(?-i)" + regexp.QuoteMeta(name) + "$" }
 	var inventory spec.Inventory
 	err := v.get(address("/nilus/v1/"+v.At.Lakehouse+"/inventory", nil, "schema-include", exactly(v.At.Namespace.String()), "table-include", exactly(v.At.Name)), &inventory)
 	if err != nil || len(inventory.Namespaces) != 1 || len(inventory.Namespaces[0].Tables) != 1 {
-		return nil, refused
+		return overview{}, refused
 	}
 	listed := inventory.Namespaces[0].Tables[0]
 	return overview{Withheld: v.shown(refused), Columns: listedColumns(listed.Columns, ""), Partitions: listed.Partitions}, nil

@@ -97,6 +97,14 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+// A button with data-repeat adds an empty copy of the fields before it.
+function repeat(button) {
+  const fields = button.previousElementSibling.cloneNode(true);
+  for (const input of fields.querySelectorAll("input")) input.value = "";
+  button.before(fields);
+  fields.querySelector("select").focus();
+}
+
 addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (!button) return;
@@ -105,6 +113,7 @@ addEventListener("click", ({ target }) => {
   else if ("post" in button.dataset) press(button);
   else if ("close" in button.dataset) button.closest("dialog").close();
   else if ("copy" in button.dataset) copy(button);
+  else if ("repeat" in button.dataset) repeat(button);
 });
 
 addEventListener("submit", (event) => {

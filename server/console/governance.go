@@ -1,0 +1,133 @@
+package console
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"tarn/spec"
+)
+
+// TagKeys returns every tag, for the lists in forms.
+func (v *visit) TagKeys() ([]spec.Tag, error) {
+	var reply spec.TagsResponse
+	err := v.get(adminPath+"/tags", &reply)
+	return reply.Tags, err
+}
+
+func showTags(v *visit) error { return v.show("Tags", "tags", nil) }
+
+func showPolicies(v *visit) error {
+	var reply spec.PoliciesResponse
+	if err := v.list(v.At.filter("/policies", v.pass("principal", "role")...), &reply); err != nil {
+		return err
+	}
+	v.continueAt(reply.NextPageToken)
+	return v.show("Policies", "policies", reply.Policies)
+}
+
+type governance struct {
+	spec.ObjectTags
+	// Policies are those that reach the place, and Fields a table's columns.
+	Policies []spec.Policy
+	Fields   []column
+}
+
+func loadGovernance(v *visit) (any, error) {
+	var data governance
+	if err := v.get(v.At.filter("/object-tags"), &data.ObjectTags); err != nil || !v.Can("manage") {
+		return data, err
+	}
+	var reply spec.PoliciesResponse
+	if err := v.get(place{Lakehouse: v.At.Lakehouse}.filter("/policies"), &reply); err != nil {
+		return nil, err
+	}
+	data.Policies = slices.DeleteFunc(reply.Policies, func(p spec.Policy) bool {
+		return p.Dropped || !named(p.Lakehouse, p.Namespace, p.Table).holds(v.At)
+	})
+	if v.At.Kind() != "table" {
+		return data, nil
+	}
+	table, err := v.overview()
+	data.Fields = table.Columns
+	return data, err
+}
+
+// tagColumns gives each column its own tags.
+func (v *visit) tagColumns(columns []column) error {
+	var tags spec.ObjectTags
+	err := v.get(v.At.filter("/object-tags"), &tags)
+	for _, tagged := range tags.Columns {
+		if i := slices.IndexFunc(columns, func(c column) bool { return c.Prefix+c.Name == tagged.Column }); i >= 0 && !tagged.Dropped {
+			columns[i].Tags = tagged.Tags
+		}
+	}
+	return err
+}
+
+func defineTag(v *visit, form url.Values) (outcome, error) {
+	tag := spec.Tag{Key: form.Get("key"), Description: form.Get("description"), Values: splitList(form.Get("values"), "\n")}
+	return outcome{Notice: "Saved the tag " + tag.Key + "."}, v.call(http.MethodPut, adminPath+"/tags/"+url.QueryEscape(tag.Key), tag, nil)
+}
+
+func deleteTag(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "Deleted the tag " + form.Get("key") + "."}, v.delete(adminPath + "/tags/" + url.QueryEscape(form.Get("key")))
+}
+
+// setTag takes KEY=VALUE, or a key alone to remove it.
+func setTag(v *visit, form url.Values) (outcome, error) {
+	change := spec.TagChange{Lakehouse: v.At.Lakehouse, Namespace: v.At.Namespace, Table: v.At.Name, Column: form.Get("column") + v.Query.Get("column")}
+	key, value, set := strings.Cut(form.Get("tag"), "=")
+	notice := "Set " + key + " to " + value + "."
+	if set {
+		change.Set = map[string]string{key: value}
+	} else {
+		notice, change.Remove = "Removed "+key+".", []string{key}
+	}
+	return outcome{Notice: notice}, v.post(adminPath+"/object-tags", change, nil)
+}
+
+// tagExpression reads the ticked values of a grant's form.
+func tagExpression(form url.Values) spec.TagExpression {
+	expression := spec.TagExpression{}
+	for _, pair := range form["tag"] {
+		key, value, _ := strings.Cut(pair, "=")
+		expression[key] = append(expression[key], value)
+	}
+	return expression
+}
+
+// savePolicy creates a policy, or replaces the rules of the one that the form names.
+func savePolicy(v *visit, form url.Values) (outcome, error) {
+	policy := spec.Policy{RowFilter: spec.RowFilter(strings.TrimSpace(form.Get("row-filter")))}
+	if len(form["mask"]) != len(form["of"]) || len(form["fixed"]) != len(form["of"]) {
+		return outcome{}, refusal(http.StatusBadRequest, "each mask needs its three fields")
+	}
+	for i, of := range form["of"] {
+		mask := spec.Mask{Mask: form["mask"][i]}
+		switch kind, name, _ := strings.Cut(of, ":"); kind {
+		case "column":
+			mask.Column = name
+		case "tag":
+			mask.Tag = name
+		default:
+			continue
+		}
+		if mask.Mask == "fixed" {
+			mask.Value = &form["fixed"][i]
+		}
+		policy.Masks = append(policy.Masks, mask)
+	}
+	done := outcome{Notice: "Saved the policy. It holds from the next request."}
+	if id := form.Get("id"); id != "" {
+		return done, v.call(http.MethodPut, adminPath+"/policies/"+url.QueryEscape(id), map[string]any{"row-filter": policy.RowFilter, "masks": policy.Masks}, nil)
+	}
+	policy.Lakehouse, policy.Namespace, policy.Table = v.At.Lakehouse, v.At.Namespace, v.At.Name
+	policy.Principal, policy.Role = subject(form)
+	return done, v.post(adminPath+"/policies", policy, nil)
+}
+
+func deletePolicy(v *visit, form url.Values) (outcome, error) {
+	return outcome{Notice: "Deleted the policy."}, v.delete(adminPath + "/policies/" + url.QueryEscape(form.Get("id")))
+}
