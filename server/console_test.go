@@ -179,7 +179,7 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 			continue
 		}
 		assert.Contains(t, page.Header.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self'; style-src 'self';", link)
-		assert.NotRegexp(t, `<x-evil|<script>|<style| style=| on[a-z]+=|ZgotmplZ|That failed|Not found|`+servertest.AdminKey, page.text, link)
+		assert.Empty(t, page.find(`(?s)((?:<x-evil|<script>|<style| style=| on[a-z]+=|ZgotmplZ|That failed|Not found|`+servertest.AdminKey+`).{0,200})`), link)
 		titles[page.find(`<title>(.*) · Tarn`)[0]] = true
 		for _, next := range page.find(` (?:href|src)="([^"#][^"]*)`) {
 			// The audit log names what is gone, too.
