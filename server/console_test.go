@@ -193,7 +193,7 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	}
 	table := "table?" + url.Values{"lakehouse": {"default"}, "namespace": {name, name}, "table": {name}}.Encode()
 	assert.Equal(t, name, b.get(table + "&tab=rows").find(`<td class="text"><bdi>(.*?)</bdi>`)[0])
-	assert.Contains(t, b.get(table+"&tab=connect").text, tarn.URL+"/lake/")
+	assert.Contains(t, b.get(table+"&tab=connect").text, "export TARN_URL="+tarn.URL+"/lake\n")
 }
 
 func TestConsolePreviewKeepsEveryDigitAndIsBounded(t *testing.T) {
