@@ -220,7 +220,7 @@ func appendQuoted(dst []byte, text string) []byte {
 	dst = append(dst, '"')
 	for i := range len(text) {
 		switch c := text[i]; {
-		case !special[c]:
+		case c >= ' ' && c != '"' && c != '\\':
 			dst = append(dst, c)
 		case c >= ' ':
 			dst = append(dst, '\\', c)

@@ -196,9 +196,9 @@ func (r *csvReader) next(row *Record, width int) bool {
 
 // plain reads an unquoted cell and returns the offset of the delimiter or line break after it.
 func (r *csvReader) plain(cell *Value, start int) int {
-	data, delimiter, i := r.data, r.delimiter, start
-	for i < len(data) && data[i] != delimiter && !isLineBreak(data[i]) {
-		i++
+	data, i := r.data, nextMark(r.data, start, r.delimiter, r.delimiter)
+	for i < len(data) && !r.endsCell(data[i]) {
+		i = nextMark(data, i+1, r.delimiter, r.delimiter)
 	}
 	end := i
 	for r.padded && end > start && data[end-1] == ' ' {

@@ -39,7 +39,7 @@ func (s *jsonSource) Chunks() iter.Seq2[Chunk, error] {
 			chunk := func(visit func(*Record) error) error {
 				defer b.release()
 				r := jsonReader{block: b, newline: s.text.newline, limits: s.limits, visit: visit, valid: utf8.Valid(b.data)}
-				r.scanner = scanner{data: b.data, maxDepth: s.limits.Nesting}
+				r.scanner = scanner{data: b.data, maxDepth: s.limits.Nesting, keys: make([]knownKey, 0, 16)}
 				r.record.Line = b.line
 				if s.array {
 					return r.arrays(resume)

@@ -53,7 +53,13 @@ type scanner struct {
 	maxDepth int
 	scratch  []byte // holds text that differs from its source: unescaped or compacted
 	flaw     error  // spoils a value, but not the grammar around it
+	// keys, unless nil, are those that members last met at each position. The rows of a body mostly
+	// repeat them, and comparing costs less than scanning.
+	keys []knownKey
 }
+
+// knownKey is a name, and all that was written from its opening quote up to its value.
+type knownKey struct{ name, spelling []byte }
 
 func (s *scanner) at(i int) byte {
 	if i < len(s.data) {
@@ -103,10 +109,16 @@ func (s *scanner) members(dst []Field, i int) ([]Field, int, error) {
 		var err error
 		dst = append(dst, Field{})
 		f := &dst[len(dst)-1]
-		if closer == '}' {
+		switch position := len(dst) - 1; {
+		case closer != '}':
+		case position < len(s.keys) && bytes.HasPrefix(s.data[i:], s.keys[position].spelling):
+			f.Name, i = s.keys[position].name, skipSpace(s.data, i+len(s.keys[position].spelling))
+		default:
+			start := i
 			if f.Name, i, err = s.key(i); err != nil {
 				return dst, i, err
 			}
+			s.remember(position, knownKey{f.Name, s.data[start:i]})
 		}
 		if i, err = s.value(&f.Value, i); err != nil {
 			return dst, i, err
@@ -118,6 +130,17 @@ func (s *scanner) members(dst []Field, i int) ([]Field, int, error) {
 		}
 	}
 	return dst, i, nil
+}
+
+// remember passes over a name with an escape, which lies in scratch.
+func (s *scanner) remember(position int, key knownKey) {
+	switch {
+	case s.keys == nil || bytes.IndexByte(key.spelling, '\\') >= 0:
+	case position < len(s.keys):
+		s.keys[position] = key
+	case position == len(s.keys):
+		s.keys = append(s.keys, key)
+	}
 }
 
 // next passes what follows a member, and says whether another comes.
@@ -241,21 +264,10 @@ func (s *scanner) digits(i int) int {
 	return i
 }
 
-// special marks the bytes that end a plain run within a string.
-var special = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c < ' ' || c == '"' || c == '\\'
-	}
-	return table
-}()
-
 // text reads the string whose opening quote is at i.
 func (s *scanner) text(i int) ([]byte, int, error) {
 	data, start := s.data, i+1
-	for i = start; i < len(data) && !special[data[i]]; {
-		i++
-	}
-	if i < len(data) && data[i] == '"' {
+	if i = nextMark(data, start, '"', '\\'); i < len(data) && data[i] == '"' {
 		return data[start:i], i + 1, nil
 	}
 	return s.unescape(start, i)

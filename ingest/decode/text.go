@@ -2,7 +2,6 @@ package decode
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"strings"
@@ -192,19 +191,6 @@ func (u *unlabelled) Read(p []byte) (int, error) {
 		u.r = &transcoded{r: charmap.Windows1252.NewDecoder().Reader(u.r), file: u.file}
 	}
 	return ascii, nil
-}
-
-func asciiPrefix(text []byte) int {
-	rest := text
-	for word := binary.LittleEndian.Uint64; len(rest) >= 32; rest = rest[32:] {
-		if (word(rest)|word(rest[8:])|word(rest[16:])|word(rest[24:]))&0x8080808080808080 != 0 {
-			break
-		}
-	}
-	for len(rest) > 0 && rest[0] < utf8.RuneSelf {
-		rest = rest[1:]
-	}
-	return len(text) - len(rest)
 }
 
 // looksWestern reports whether text is likelier Windows-1252 than damaged UTF-8 or another script.

@@ -21,6 +21,7 @@ type node struct {
 	path   string // the names as sent down to here, joined like the column's
 	column *column
 	order  int // among the table's nodes, from 1
+	index  int // among its parent's members
 	// whole is set if the node's objects and arrays are stored as one value at any depth.
 	whole   bool
 	members []*node
@@ -43,11 +44,12 @@ type cell struct {
 // flatten appends the cells of fields, which lie level deep, below parent. With grow it adds the
 // nodes that are missing.
 func (t *Table) flatten(cells []cell, parent *node, fields []decode.Field, level int, grow bool) ([]cell, error) {
+	next := 0 // names mostly come in the order in which they were first met
 	for i := range fields {
 		f := &fields[i]
 		var n *node
-		if i < len(parent.members) && parent.members[i].sent == string(f.Name) {
-			n = parent.members[i]
+		if next < len(parent.members) && parent.members[next].sent == string(f.Name) {
+			n = parent.members[next]
 		} else if n = parent.byName[string(f.Name)]; n == nil {
 			if !grow {
 				return nil, errSurprise
@@ -57,6 +59,7 @@ func (t *Table) flatten(cells []cell, parent *node, fields []decode.Field, level
 				return nil, err
 			}
 		}
+		next = n.index + 1
 		unnest := level < t.opts.Nesting && !n.whole && f.Type == nil
 		if !unnest || f.Kind != decode.Object {
 			cells = append(cells, cell{node: n, value: &f.Value, list: unnest && f.Kind == decode.Array, level: level + 1})
@@ -74,7 +77,7 @@ func (t *Table) flatten(cells []cell, parent *node, fields []decode.Field, level
 }
 
 func (t *Table) addNode(parent *node, sent string) (*node, error) {
-	n, spelled := &node{sent: sent, path: sent}, t.opts.Rules.Name(sent)
+	n, spelled := &node{sent: sent, path: sent, index: len(parent.members)}, t.opts.Rules.Name(sent)
 	if parent.column != nil {
 		n.path, spelled = parent.path+"__"+sent, parent.column.name+"__"+spelled
 	}

@@ -40,6 +40,7 @@ type rows struct {
 	Batch
 	builders []*typing.Builder
 	defaults []*decode.Value
+	direct   []direct
 	count    int
 	cells    []cell
 	// wholes are the row's cells that make a flattened object null, or keep it.
@@ -52,6 +53,7 @@ func newRows(t *Table) *rows {
 		r.builders = append(r.builders, typing.NewBuilder(c.decision, t.Arrow.Field(i).Type, &t.opts.Rules))
 		r.defaults = append(r.defaults, typing.Default(t.Schema.Field(i)))
 	}
+	r.direct = r.directs()
 	return r
 }
 
@@ -112,6 +114,9 @@ type lineage struct {
 // addRow adds a row and the rows of its lists. After an error the caller must roll back.
 func (w *worker) addRow(t *Table, op decode.Op, fields []decode.Field, level int, from lineage) (err error) {
 	r := w.rowsOf(t)
+	if op != decode.Delete {
+		fields = r.addDirectly(fields, level < t.opts.Nesting)
+	}
 	if r.cells, err = t.flatten(r.cells[:0], &t.top, fields, level, false); err != nil {
 		return err
 	}

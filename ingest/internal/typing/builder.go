@@ -87,9 +87,14 @@ func (b *Builder) IsNull(v *decode.Value) bool {
 	return v.Kind == decode.Null || v.Kind == decode.Keep
 }
 
+// mayBeNull is a first look that the compiler inlines.
+func mayBeNull(v *decode.Value) bool {
+	return v.Kind == decode.Null || v.Kind == decode.Keep || len(v.Text) == 0 || v.Text[0] == ' '
+}
+
 // Append adds a value, or fails and adds nothing.
 func (b *Builder) Append(v *decode.Value) error {
-	if b.IsNull(v) {
+	if mayBeNull(v) && b.IsNull(v) {
 		b.AppendNull()
 		return nil
 	}

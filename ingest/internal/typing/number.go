@@ -80,6 +80,32 @@ func parseNumber(text []byte) (n number, ok bool) {
 	return n, true
 }
 
+// parseShort reads what nearly every number is: up to 18 digits, perhaps with a sign and a point.
+// Its value is the units divided by ten to the decimals. All else is left to parseNumber.
+func parseShort(text []byte) (units int64, decimals int, ok bool) {
+	negative := len(text) > 0 && text[0] == '-'
+	if negative {
+		text = text[1:]
+	}
+	if len(text) == 0 || len(text) > 18 || len(text) > 1 && text[0] == '0' && text[1] != '.' {
+		return 0, 0, false
+	}
+	for i, c := range text {
+		if c-'0' <= 9 {
+			units = 10*units + int64(c-'0')
+			continue
+		}
+		if c != '.' || decimals > 0 || i == 0 || i == len(text)-1 {
+			return 0, 0, false
+		}
+		decimals = len(text) - 1 - i
+	}
+	if negative {
+		return -units, decimals, units != 0
+	}
+	return units, decimals, true
+}
+
 func (n number) int64() (int64, bool) {
 	if n.special || n.exponent < 0 || n.digits+n.exponent > 19 {
 		return 0, false

@@ -71,16 +71,19 @@ func (m moment) fits() typeSet {
 }
 
 // admits reports whether v may be read as what JSON would write as the given kind.
-func (r Reading) admits(v *decode.Value, kind decode.Kind) bool {
+func (r *Reading) admits(v *decode.Value, kind decode.Kind) bool {
 	return v.Kind == kind || v.Kind == decode.Cell || v.Kind == decode.String && !r.strict
 }
 
-func (r Reading) boolean(v *decode.Value) (value, ok bool) {
+func (r *Reading) boolean(v *decode.Value) (value, ok bool) {
 	if !r.strict && len(v.Text) == 1 && (v.Text[0] == '0' || v.Text[0] == '1') {
 		return v.Text[0] == '1', true
 	}
 	if !r.admits(v, decode.Bool) {
 		return false, false
+	}
+	if value = string(v.Text) == "true"; value || string(v.Text) == "false" {
+		return value, true
 	}
 	text := bytes.TrimSpace(v.Text)
 	if value = bytes.EqualFold(text, []byte("true")); value || bytes.EqualFold(text, []byte("false")) {
@@ -108,7 +111,7 @@ func (r Reading) number(v *decode.Value) (number, bool) {
 		return number{}, false
 	}
 	n, ok := parseNumber(v.Text)
-	presumesPoint := r.mark == notation.Point || r.mark == 0 && v.Mark <= notation.Point
+	presumesPoint := r.presumesPoint(v)
 	if v.Kind == decode.Number || ok && (n.plain || presumesPoint) {
 		return n, ok
 	}
@@ -118,6 +121,15 @@ func (r Reading) number(v *decode.Value) (number, bool) {
 		return number{}, false
 	}
 	return parseNumber(plain)
+}
+
+func (r *Reading) presumesPoint(v *decode.Value) bool {
+	return r.mark == notation.Point || r.mark == 0 && v.Mark <= notation.Point
+}
+
+// takesShort reports whether a value that parseShort has read means just that.
+func (r *Reading) takesShort(v *decode.Value, decimals int) bool {
+	return v.Kind == decode.Number || r.admits(v, decode.Number) && (decimals == 0 || r.presumesPoint(v))
 }
 
 func (r Reading) unpad(text []byte) []byte {

@@ -82,6 +82,9 @@ func (b *Builder) boolean(v *decode.Value) error {
 }
 
 func (b *Builder) integer(v *decode.Value) error {
+	if i, decimals, ok := parseShort(v.Text); ok && decimals == 0 && b.reading.takesShort(v, 0) {
+		return b.put(uint64(i), b.width == 8 || i == int64(int32(i)))
+	}
 	n, ok := b.reading.number(v)
 	if !ok {
 		return b.reading.notNumber(v)
@@ -94,6 +97,10 @@ func (b *Builder) integer(v *decode.Value) error {
 }
 
 func (b *Builder) float(v *decode.Value) error {
+	// Both operands are exact, so the quotient is the nearest double.
+	if units, decimals, ok := parseShort(v.Text); ok && b.width == 8 && max(units, -units) < 1e15 && b.reading.takesShort(v, decimals) {
+		return b.put(math.Float64bits(float64(units)/float64(powersOfTen[decimals])), true)
+	}
 	n, ok := b.reading.number(v)
 	if !ok {
 		return b.reading.notNumber(v)

@@ -1,0 +1,44 @@
+package shape
+
+import (
+	"tarn/ingest/decode"
+	"tarn/ingest/internal/typing"
+)
+
+// direct is a name whose values need nothing but to be added to its column. Most bodies are rows of
+// such names, always in one order, and these skip flattening and the checks of each cell.
+type direct struct {
+	sent    string
+	builder *typing.Builder
+	// needsValue is set where a null has consequences.
+	needsValue bool
+}
+
+// directs returns the table's names, in the order first sent, as far as they are direct.
+func (r *rows) directs() (found []direct) {
+	for _, n := range r.Table.top.members {
+		c := n.column
+		if r.Table.deleteWhen != nil || c.position < 0 || c.excluded || c.filled || c.renewed || n.flattened || len(n.lists) > 0 {
+			break
+		}
+		found = append(found, direct{n.sent, r.builders[c.position], c.role != ""})
+	}
+	return found
+}
+
+// addDirectly adds a row's first fields, and returns the rest. It stops at anything unusual, so it
+// needs no errors of its own.
+func (r *rows) addDirectly(fields []decode.Field, unnest bool) []decode.Field {
+	for i := range min(len(fields), len(r.direct)) {
+		f, d := &fields[i], &r.direct[i]
+		switch {
+		case d.sent != string(f.Name),
+			f.Kind == decode.Keep,
+			unnest && (f.Kind == decode.Object || f.Kind == decode.Array),
+			d.needsValue && d.builder.IsNull(&f.Value),
+			d.builder.Append(&f.Value) != nil:
+			return fields[i:]
+		}
+	}
+	return fields[min(len(fields), len(r.direct)):]
+}
