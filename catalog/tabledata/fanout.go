@@ -25,6 +25,37 @@ type source struct {
 	index     int
 	column    value.Column
 	transform iceberg.Transform
+	// recent holds the results for days, where a timestamp's day settles its result.
+	recent []dayResult
+}
+
+type dayResult struct {
+	day   int64
+	value iceberg.Literal
+}
+
+// apply returns the partition value of a row. Working out a month takes longer than all else that
+// is done for the row, and a load has far fewer days than rows.
+func (s *source) apply(v value.Vector, row int) iceberg.Literal {
+	const slots, microsPerDay = 2048, 24 * 60 * 60 * 1_000_000
+	micros, ok := v.Micros(row)
+	switch s.transform.(type) {
+	case iceberg.YearTransform, iceberg.MonthTransform, iceberg.DayTransform:
+	default:
+		ok = false
+	}
+	if !ok || micros < 0 {
+		return value.Transform(s.transform, v.At(row))
+	}
+	if s.recent == nil {
+		s.recent = make([]dayResult, slots)
+	}
+	day := micros / microsPerDay
+	slot := &s.recent[day%slots]
+	if slot.value == nil || slot.day != day {
+		*slot = dayResult{day, value.Transform(s.transform, v.At(row))}
+	}
+	return slot.value
 }
 
 func newFanout(p manifest.Partitioning, fields []iceberg.NestedField, limit int) (*fanout, error) {
@@ -39,7 +70,7 @@ func newFanout(p manifest.Partitioning, fields []iceberg.NestedField, limit int)
 			return nil, spec.ErrBadRequest.Errorf("Tarn cannot compute partition field %q (%s of field %d); change the table's partitioning",
 				field.Name, field.Transform, field.SourceID())
 		}
-		f.sources = append(f.sources, source{i, column, field.Transform})
+		f.sources = append(f.sources, source{index: i, column: column, transform: field.Transform})
 	}
 	return f, nil
 }
@@ -55,8 +86,9 @@ func (f *fanout) split(columns []arrow.Array, start, end int) (touched []*partit
 	var p *partition
 	for row := start; row < end; row++ {
 		key = key[:0]
-		for i, s := range f.sources {
-			values[s.index] = value.Transform(s.transform, vectors[i].At(row))
+		for i := range f.sources {
+			s := &f.sources[i]
+			values[s.index] = s.apply(vectors[i], row)
 			key = value.AppendKey(key, values[s.index])
 		}
 		if p == nil || !bytes.Equal(key, lastKey) {

@@ -1,7 +1,9 @@
 package pqwrite
 
 import (
-	"unsafe"
+	"bytes"
+	"hash/maphash"
+	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
@@ -21,6 +23,11 @@ type dictionary struct {
 	size    int
 	plain   []byte
 	indexes []int32
+	// table holds an index plus one, or zero for a free slot. Starts are offsets into plain.
+	table  []int32
+	starts []int
+	narrow *hashprobe.Uint32Table
+	wide   *hashprobe.Uint64Table
 }
 
 // build reports whether a dictionary suits the count values in plain. If not, it stops early.
@@ -30,26 +37,53 @@ func (d *dictionary) build(n *node, plain []byte, count int) bool {
 	}
 	d.size, d.plain = 0, d.plain[:0]
 	d.indexes = append(d.indexes[:0], make([]int32, count)...)
-	const capacity, load = 256, 0.75
 	switch n.physical {
 	case format.Int32, format.Float:
-		return probe(d, plain, hashprobe.NewUint32Table(capacity, load).Probe)
+		d.narrow = emptied(d.narrow, count, hashprobe.NewUint32Table)
+		return probe(d, plain, d.narrow.Probe)
 	case format.Int64, format.Double:
-		return probe(d, plain, hashprobe.NewUint64Table(capacity, load).Probe)
+		d.wide = emptied(d.wide, count, hashprobe.NewUint64Table)
+		return probe(d, plain, d.wide.Probe)
 	}
-	seen := map[string]int32{}
+	return d.buildOfBytes(n, plain)
+}
+
+// emptied returns an empty table for so many values. It keeps one that has grown, unless clearing
+// that would cost more than the values do.
+func emptied[T interface {
+	comparable
+	Cap() int
+	Reset()
+}](table T, count int, create func(capacity int, load float64) T) T {
+	if table == *new(T) || table.Cap() > 2*count {
+		return create(min(count/2, dictionaryStep), 0.75)
+	}
+	table.Reset()
+	return table
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// buildOfBytes uses a table with open addressing, large enough for the largest dictionary that
+// pays. Unlike a map it never grows, and serves chunk after chunk.
+func (d *dictionary) buildOfBytes(n *node, plain []byte) bool {
+	slots := 2 << bits.Len(uint(min(len(d.indexes)/2, maxDictionaryBytes/max(4, n.width))))
+	d.table, d.starts = append(d.table[:0], make([]int32, slots)...), append(d.starts[:0], 0)
 	for i := range d.indexes {
-		v, rest := n.cut(plain)
-		index, ok := seen[string(v)]
-		if !ok {
-			index = int32(d.size)
-			seen[unsafe.String(unsafe.SliceData(v), len(v))] = index // plain outlives the map
-			d.size, d.plain = d.size+1, append(d.plain, plain[:len(plain)-len(rest)]...)
+		_, rest := n.cut(plain)
+		encoded := plain[:len(plain)-len(rest)]
+		slot := int(maphash.Bytes(hashSeed, encoded)) & (slots - 1)
+		for at := d.table[slot]; at > 0 && !bytes.Equal(d.plain[d.starts[at-1]:d.starts[at]], encoded); at = d.table[slot] {
+			slot = (slot + 1) & (slots - 1)
+		}
+		if d.table[slot] == 0 {
+			d.size, d.plain = d.size+1, append(d.plain, encoded...)
+			d.table[slot], d.starts = int32(d.size), append(d.starts, len(d.plain))
 			if !d.pays(i + 1) {
 				return false
 			}
 		}
-		d.indexes[i], plain = index, rest
+		d.indexes[i], plain = d.table[slot]-1, rest
 	}
 	return true
 }

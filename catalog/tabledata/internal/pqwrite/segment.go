@@ -1,6 +1,7 @@
 package pqwrite
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 	"math"
@@ -28,15 +29,21 @@ var le = binary.LittleEndian
 type slots struct {
 	index []int32
 	rep   []uint8 // nil outside lists
+	// whole means that the field is nowhere absent, and dense that its indexes also follow one another.
+	whole, dense bool
 }
 
 // Shred makes a segment of the given rows, reusing buf. The columns must have passed Check.
 func (s *Schema) Shred(buf []byte, columns []arrow.Array, rows []int32) ([]byte, error) {
 	segment := le.AppendUint32(buf[:0], uint32(len(rows)))
 	segment = append(segment, make([]byte, 4*len(s.leaves))...)
+	at := slots{index: rows, whole: true, dense: len(rows) > 0}
+	for k := 1; k < len(rows) && at.dense; k++ {
+		at.dense = rows[k] == rows[k-1]+1
+	}
 	for _, n := range s.root.children {
 		var err error
-		if segment, err = n.shred(segment, columns[n.source], slots{index: rows}); err != nil {
+		if segment, err = n.shred(segment, columns[n.source], at); err != nil {
 			return nil, err
 		}
 	}
@@ -49,6 +56,7 @@ func (s *Schema) Shred(buf []byte, columns []arrow.Array, rows []int32) ([]byte,
 func (n *node) shred(dst []byte, arr arrow.Array, at slots) (_ []byte, err error) {
 	arr = value.Storage(arr)
 	if arr.NullN() > 0 {
+		at.whole, at.dense = false, false
 		if at.index, err = n.withoutNulls(arr, at.index); err != nil {
 			return nil, err
 		}
@@ -58,7 +66,7 @@ func (n *node) shred(dst []byte, arr arrow.Array, at slots) (_ []byte, err error
 		list := arr.(array.ListLike)
 		return n.children[0].shred(dst, list.ListValues(), n.elements(list, at))
 	case n.children == nil:
-		if dst, err = n.appendValues(n.appendLevels(dst, at), arr, at.index); err != nil {
+		if dst, err = n.appendValues(n.appendLevels(dst, at), arr, at); err != nil {
 			return nil, err
 		}
 		le.PutUint32(dst[4+4*n.leaf:], uint32(len(dst)))
@@ -113,19 +121,24 @@ func (n *node) appendLevels(dst []byte, at slots) []byte {
 	if n.rep > 0 {
 		dst = append(le.AppendUint32(dst, uint32(len(at.rep))), at.rep...)
 	}
-	if present := n.def; present > 0 {
-		for _, i := range at.index {
-			if i >= 0 {
-				dst = append(dst, present)
-			} else {
-				dst = append(dst, uint8(^i))
-			}
+	if n.def == 0 {
+		return dst
+	}
+	if at.whole {
+		return append(dst, bytes.Repeat([]byte{n.def}, len(at.index))...)
+	}
+	for _, i := range at.index {
+		if i >= 0 {
+			dst = append(dst, n.def)
+		} else {
+			dst = append(dst, uint8(^i))
 		}
 	}
 	return dst
 }
 
-func (n *node) appendValues(dst []byte, arr arrow.Array, index []int32) ([]byte, error) {
+func (n *node) appendValues(dst []byte, arr arrow.Array, at slots) ([]byte, error) {
+	index := at.index
 	switch a := arr.(type) {
 	case *array.String:
 		for i := range present(index) {
@@ -149,6 +162,10 @@ func (n *node) appendValues(dst []byte, arr arrow.Array, index []int32) ([]byte,
 	case *array.Decimal128:
 		return n.appendDecimals(dst, a, index)
 	default:
+		if at.dense {
+			start := (arr.Data().Offset() + int(index[0])) * n.width
+			return append(dst, arr.Data().Buffers()[1].Bytes()[start:][:len(index)*n.width]...), nil
+		}
 		if n.width == 4 {
 			values := arrow.GetValues[uint32](arr.Data(), 1)
 			for i := range present(index) {

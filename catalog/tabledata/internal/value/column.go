@@ -66,6 +66,15 @@ func (v Vector) At(row int) iceberg.Literal {
 	return At(v.arr, v.typ, row)
 }
 
+// Micros returns a row's value, if it is a timestamp in microseconds.
+func (v Vector) Micros(row int) (int64, bool) {
+	times, ok := v.arr.(*array.Timestamp)
+	if !ok || times.DataType().(*arrow.TimestampType).Unit != arrow.Microsecond || v.IsNull(row) {
+		return 0, false
+	}
+	return int64(times.Value(row)), true
+}
+
 // Alone returns the top-level field around a column, stripped of all but the way to it.
 func (c Column) Alone(fields []iceberg.NestedField) iceberg.NestedField {
 	f := fields[c.Path[0]]
