@@ -3,15 +3,34 @@ package ingest
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // maxGroup bounds the requests that share a commit.
 const maxGroup = 256
 
+// maxLinger bounds how long a commit waits for company.
+const maxLinger = 100 * time.Millisecond
+
 // queues holds the loads that wait for a commit, by table. A queue exists while its table is busy.
 type queues struct {
 	mu      sync.Mutex
-	waiting map[string][]*load
+	byTable map[string]*queue
+}
+
+// queue is guarded by the lock of all queues.
+type queue struct {
+	waiting []*load
+	// gathered, unless nil, is closed once so many loads wait.
+	gathered chan struct{}
+	expected int
+}
+
+func (line *queue) add(l *load) {
+	if line.waiting = append(line.waiting, l); line.gathered != nil && len(line.waiting) >= line.expected {
+		close(line.gathered)
+		line.gathered = nil
+	}
 }
 
 // wait returns once a load has its reply or its error. It does so whether or not the caller gives
@@ -24,31 +43,54 @@ func (q *queues) wait(l *load) {
 	}
 	l.done = make(chan struct{})
 	q.mu.Lock()
-	if q.waiting == nil {
-		q.waiting = map[string][]*load{}
+	if q.byTable == nil {
+		q.byTable = map[string]*queue{}
 	}
-	ahead, busy := q.waiting[key]
-	q.waiting[key] = append(ahead, l)
+	line := q.byTable[key]
+	if line == nil {
+		line = &queue{}
+		q.byTable[key] = line
+		go q.drain(key, line)
+	}
+	line.add(l)
 	q.mu.Unlock()
-	if !busy {
-		go q.drain(key)
-	}
 	<-l.done
 }
 
-func (q *queues) drain(key string) {
+func (q *queues) drain(key string, line *queue) {
 	for {
 		q.mu.Lock()
-		waiting := q.waiting[key]
-		size := min(len(waiting), maxGroup)
-		if q.waiting[key] = slices.Clone(waiting[size:]); size == 0 {
-			delete(q.waiting, key)
+		group := line.waiting[:min(len(line.waiting), maxGroup)]
+		if line.waiting = slices.Clone(line.waiting[len(group):]); len(group) == 0 {
+			delete(q.byTable, key)
 		}
 		q.mu.Unlock()
-		if size == 0 {
+		if len(group) == 0 {
 			return
 		}
-		commitGroup(waiting[:size])
+		start := time.Now()
+		commitGroup(group)
+		q.linger(line, len(group), min(2*time.Since(start), maxLinger))
+	}
+}
+
+// linger gives the clients that have just been answered a moment to come back. Without it, steady
+// clients fall into two groups that take turns, and each waits for two commits and makes two
+// snapshots where one would do. A client that is alone never waits.
+func (q *queues) linger(line *queue, answered int, limit time.Duration) {
+	gathered := make(chan struct{})
+	q.mu.Lock()
+	line.expected = min(len(line.waiting)+answered, maxGroup)
+	worthwhile := line.expected > max(len(line.waiting), 1)
+	if worthwhile {
+		line.gathered = gathered
+	}
+	q.mu.Unlock()
+	if worthwhile {
+		select {
+		case <-gathered:
+		case <-time.After(limit):
+		}
 	}
 }
 
