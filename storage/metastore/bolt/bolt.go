@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -21,21 +23,23 @@ type Store struct {
 	db      *bbolt.DB
 	queue   chan *update
 	closing chan struct{}
-	closed  chan struct{}
+	running sync.WaitGroup
+	damage  atomic.Pointer[error]
 	stop    func()
 }
 
 // Open opens or creates the metastore file. One process holds it at a time.
 func Open(ctx context.Context, file string) (*Store, error) {
-	db, err := openWhole(file)
+	db, err := openChecked(file)
 	if err != nil {
 		return nil, err
 	}
 	db.AllocSize = 1 << 20
-	s := &Store{db: db, queue: make(chan *update), closing: make(chan struct{}), closed: make(chan struct{})}
+	s := &Store{db: db, queue: make(chan *update), closing: make(chan struct{})}
 	s.stop = sync.OnceFunc(func() { close(s.closing) })
-	go s.commitLoop()
-	if err := s.prepare(ctx); err != nil {
+	s.running.Go(s.commitLoop)
+	s.running.Go(s.watch)
+	if err := guarded(func() error { return s.prepare(ctx) }); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", file, err), s.Close())
 	}
 	return s, nil
@@ -65,15 +69,17 @@ func (s *Store) prepare(ctx context.Context) error {
 
 // View implements metastore.Store.
 func (s *Store) View(ctx context.Context, fn func(metastore.Reader) error) error {
-	if err := ctx.Err(); err != nil {
+	if err := s.usable(ctx); err != nil {
 		return err
 	}
+	// The server turns a panic into an error, but a bad memory access would end it.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	return s.db.View(func(tx *bbolt.Tx) error { return fn(reader{tx.Bucket(bucket)}) })
 }
 
 // Close waits for the transactions under way.
 func (s *Store) Close() error {
 	s.stop()
-	<-s.closed
+	s.running.Wait()
 	return s.db.Close()
 }

@@ -22,7 +22,7 @@ type update struct {
 // Update implements metastore.Store. Updates that arrive during one commit share the next, and
 // its two fsyncs. bbolt's own Batch would delay each by 10 ms and rerun a group on any conflict.
 func (s *Store) Update(ctx context.Context, fn func(metastore.Tx) error) error {
-	if err := ctx.Err(); err != nil {
+	if err := s.usable(ctx); err != nil {
 		return err
 	}
 	u := &update{fn: fn, done: make(chan struct{})}
@@ -39,7 +39,7 @@ func (s *Store) Update(ctx context.Context, fn func(metastore.Tx) error) error {
 }
 
 func (s *Store) commitLoop() {
-	defer close(s.closed)
+	debug.SetPanicOnFault(true)
 	for {
 		select {
 		case first := <-s.queue:
@@ -89,7 +89,7 @@ func (s *Store) commit(group []*update) error {
 	if !written {
 		return nil
 	}
-	if err := boltTx.Commit(); err != nil {
+	if err := guarded(boltTx.Commit); err != nil {
 		return fmt.Errorf("%w: write to %s: %w", metastore.ErrOutcomeUnknown, s.db.Path(), explain(err))
 	}
 	return nil

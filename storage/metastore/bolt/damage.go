@@ -1,11 +1,15 @@
 package bolt
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -15,9 +19,13 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// openWhole opens a file and reads all of it: bbolt trusts its pages, so damage would otherwise
-// show as a crash in some later request, or spread with the next write.
-func openWhole(file string) (*bbolt.DB, error) {
+// checkedAtOpen is the size up to which a file is read through before it is used. A larger one is
+// read by watch, so that start-up takes no longer with many tables than with few.
+const checkedAtOpen = 4 << 20
+
+// openChecked opens a file and looks for damage: bbolt trusts its pages, so damage would otherwise
+// show as a crash in some later request, or spread with later writes.
+func openChecked(file string) (*bbolt.DB, error) {
 	// bbolt would take an empty file for a new one, and serve an empty catalog in place of the lost one.
 	if info, err := os.Stat(file); err == nil && info.Size() == 0 {
 		return nil, damaged(file, errors.New("it is empty"))
@@ -36,7 +44,12 @@ func openWhole(file string) (*bbolt.DB, error) {
 			},
 		})
 		if err == nil {
-			err = db.View(checkPages)
+			err = db.View(func(tx *bbolt.Tx) error {
+				if tx.Size() > checkedAtOpen {
+					return checkSize(tx)
+				}
+				return checkPages(tx)
+			})
 		}
 		return err
 	})
@@ -67,29 +80,74 @@ func damaged(file string, cause error) error {
 func guarded(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if cause := recover(); cause != nil {
+		switch cause := recover(); cause.(type) {
+		case nil:
+		case runtime.Error:
+			err = errors.New("a page is missing, or points outside the file")
+		default:
 			err = fmt.Errorf("a page cannot be read: %v", cause)
 		}
 	}()
 	return read()
 }
 
-// checkPages touches every entry first, because bbolt's check runs where guarded cannot reach.
-func checkPages(tx *bbolt.Tx) (first error) {
-	info, err := os.Stat(tx.DB().Path())
+// watch reads every entry beside the first requests. Once it has found damage, every transaction fails.
+func (s *Store) watch() {
+	err := guarded(func() error {
+		return s.db.View(func(tx *bbolt.Tx) error { return checkEntries(tx, s.closing) })
+	})
 	if err != nil {
-		return err
+		err = damaged(s.db.Path(), err)
+		slog.Error("nothing more is read or written", "error", err)
+		s.damage.Store(&err)
 	}
-	if info.Size() < tx.Size() {
+}
+
+func (s *Store) usable(ctx context.Context) error {
+	if damage := s.damage.Load(); damage != nil {
+		return *damage
+	}
+	return ctx.Err()
+}
+
+func checkSize(tx *bbolt.Tx) error {
+	info, err := os.Stat(tx.DB().Path())
+	if err == nil && info.Size() < tx.Size() {
 		return fmt.Errorf("it is cut short at %d of %d bytes", info.Size(), tx.Size())
 	}
-	if entries := tx.Bucket(bucket); entries != nil {
-		sum := crc32.NewIEEE()
-		_ = entries.ForEach(func(key, value []byte) error {
-			sum.Write(key)
-			sum.Write(value)
+	return err
+}
+
+// checkEntries touches every entry, until stop is closed.
+func checkEntries(tx *bbolt.Tx, stop <-chan struct{}) error {
+	entries := tx.Bucket(bucket)
+	if entries == nil {
+		return nil
+	}
+	var last []byte
+	cursor := entries.Cursor()
+	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
+		select {
+		case <-stop:
 			return nil
-		})
+		default:
+		}
+		if bytes.Compare(key, last) <= 0 {
+			return errors.New("its keys are out of order")
+		}
+		last, _ = key, crc32.ChecksumIEEE(value)
+	}
+	return nil
+}
+
+// checkPages touches every entry first, because bbolt's check runs where guarded cannot reach.
+// No write may be under way.
+func checkPages(tx *bbolt.Tx) (first error) {
+	if err := checkSize(tx); err != nil {
+		return err
+	}
+	if err := checkEntries(tx, nil); err != nil {
+		return err
 	}
 	for err := range tx.Check() {
 		if first == nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -71,4 +72,23 @@ func TestCheckFindsDamageDoneWhileOpen(t *testing.T) {
 	_, err = handle.WriteAt([]byte("z"), int64(bytes.Index(whole, []byte("k1500000"))))
 	require.NoError(t, err)
 	require.ErrorContains(t, store.Check(), "is damaged")
+}
+
+func TestALargeFileIsCheckedBesideItsFirstUse(t *testing.T) {
+	store, file, _ := filled(t)
+	require.NoError(t, store.Update(t.Context(), func(tx metastore.Tx) error { return tx.Put("large", make([]byte, 5<<20)) }))
+	require.NoError(t, store.Close())
+	data, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(file, bytes.ReplaceAll(data, []byte("k1500000"), []byte("z1500000")), 0o600))
+
+	store, err = bolt.Open(t.Context(), file)
+	if err == nil { // unless the check was the faster
+		defer store.Close()
+		require.Eventually(t, func() bool {
+			return store.View(t.Context(), func(metastore.Reader) error { return nil }) != nil
+		}, time.Minute, time.Millisecond)
+		err = store.Update(t.Context(), func(tx metastore.Tx) error { return tx.Put("key", []byte("value")) })
+	}
+	require.ErrorContains(t, err, file+" is damaged (its keys are out of order)")
 }
