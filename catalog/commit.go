@@ -81,6 +81,7 @@ func (l *Lakehouse) try(ctx context.Context, callers []Caller, edits []*edit) er
 		return err
 	}
 	if err = each(edits, func(e *edit) error { return e.write(ctx) }); err == nil {
+		defer l.catalog.documents.expect(written(edits))()
 		err = l.swap(ctx, callers, edits)
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -94,6 +95,16 @@ func (l *Lakehouse) try(ctx context.Context, callers []Caller, edits []*edit) er
 		}
 	}
 	return err
+}
+
+// written returns the documents whose files the edits have made.
+func written(edits []*edit) (docs []document) {
+	for _, e := range edits {
+		if e.writes {
+			docs = append(docs, e.next)
+		}
+	}
+	return docs
 }
 
 func (l *Lakehouse) swap(ctx context.Context, callers []Caller, edits []*edit) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/singleflight"
@@ -64,6 +65,9 @@ func (d document) locations() (urls []string) {
 type documents struct {
 	cache   *cache.Cache[string, document]
 	reading singleflight.Group
+	// arriving holds the documents of commits under way, by location. Others see a new pointer before
+	// its committer has learnt of its success, and would each time read and parse the file.
+	arriving sync.Map
 }
 
 func newDocuments(limit int) *documents { return &documents{cache: cache.New[string, document](limit)} }
@@ -72,9 +76,24 @@ func (d *documents) put(id string, doc document) {
 	d.cache.Add(id, doc, len(doc.content.JSON())*parsedFactor)
 }
 
+// expect makes documents known until the function that it returns is called.
+func (d *documents) expect(docs []document) (done func()) {
+	for _, doc := range docs {
+		d.arriving.Store(doc.location, doc)
+	}
+	return func() {
+		for _, doc := range docs {
+			d.arriving.Delete(doc.location)
+		}
+	}
+}
+
 // load returns the document that an object points to.
 func (l *Lakehouse) load(ctx context.Context, o *object) (document, error) {
 	docs, scope := l.catalog.documents, l.roots.Scope(o.Claims...)
+	if doc, ok := docs.arriving.Load(o.Metadata); ok {
+		return doc.(document), nil
+	}
 	if doc, ok := docs.cache.GetIf(o.ID, func(d document) bool { return d.location == o.Metadata }); ok {
 		// People move local files by hand, and should learn of it before the next restart.
 		if loc, err := storage.ParseLocation(doc.location); err == nil && loc.Scheme == storage.SchemeFile {

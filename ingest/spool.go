@@ -1,7 +1,9 @@
 package ingest
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -12,6 +14,8 @@ import (
 
 // smallBody is the size up to which a body stays in memory, and its rows share files with others.
 const smallBody = 256 << 10
+
+const spoolBlock = 256 << 10
 
 // Body is a request's body, kept until its commit so that it can be read again.
 type Body struct {
@@ -57,7 +61,10 @@ func (s *Service) CheckSize(size int64) error {
 }
 
 func (b *Body) overflow(r io.Reader) error {
-	_, err := io.CopyBuffer(b.file, struct{ io.Reader }{r}, make([]byte, smallBody))
+	// Whole, aligned blocks let the system cache the file in large pages, at a fraction of the cost.
+	blocks := bufio.NewWriterSize(struct{ io.Writer }{b.file}, spoolBlock)
+	_, err := blocks.ReadFrom(r)
+	err = cmp.Or(err, blocks.Flush())
 	b.SectionReader = b.file.Since(0)
 	return err
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -25,7 +26,7 @@ type patientListener struct {
 func (l patientListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		return patientConn{tcp, l.stall}, nil
+		return &patientConn{TCPConn: tcp, stall: l.stall}, nil
 	}
 	return conn, err
 }
@@ -33,18 +34,66 @@ func (l patientListener) Accept() (net.Conn, error) {
 type patientConn struct {
 	*net.TCPConn
 	stall time.Duration
+
+	mu sync.Mutex
+	// While corked, small writes are held until a larger one can take them along.
+	corked bool
+	held   []byte
 }
 
-func (c patientConn) Write(p []byte) (written int, err error) {
-	const step = 1 << 20
+func (c *patientConn) Write(p []byte) (written int, err error) {
+	const step, maxHeld = 1 << 20, 16 << 10
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.corked && len(c.held)+len(p) <= maxHeld {
+		c.held = append(c.held, p...)
+		return len(p), nil
+	}
 	for written < len(p) && err == nil {
-		var n int
-		if err = c.SetWriteDeadline(time.Now().Add(c.stall)); err == nil {
-			n, err = c.TCPConn.Write(p[written:min(written+step, len(p))])
+		part := p[written:min(written+step, len(p))]
+		if err = c.send(part); err == nil {
+			written += len(part)
 		}
-		written += n
 	}
 	return written, err
+}
+
+// send writes what is held and a part in one system call.
+func (c *patientConn) send(part []byte) error {
+	err := c.SetWriteDeadline(time.Now().Add(c.stall))
+	if err == nil {
+		_, err = (&net.Buffers{c.held, part}).WriteTo(c.TCPConn)
+	}
+	c.held = c.held[:0]
+	return err
+}
+
+func (c *patientConn) cork(on bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.corked = on; !on && len(c.held) > 0 && c.send(nil) != nil {
+		_ = c.Close() // net/http took those bytes for sent.
+	}
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+// inOnePiece sends a reply that is at hand with as few system calls as it can. Left alone, net/http
+// sends the first 4 KiB apart, which costs both ends about as much again as a whole table's load.
+func (r *request) inOnePiece(write func()) {
+	conn, plain := r.ctx().Value(connKey{}).(*patientConn)
+	if !plain {
+		write()
+		return
+	}
+	conn.cork(true)
+	defer conn.cork(false)
+	write()
+	r.Response().Flush()
 }
 
 // patientBody is a request's body whose reads fail once the client stops sending.

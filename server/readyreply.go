@@ -66,9 +66,11 @@ func (r *request) sendJSONParts(parts ...[]byte) {
 	}
 	w.Header().Set(echo.HeaderContentType, echo.MIMEApplicationJSON)
 	w.Header().Set(echo.HeaderContentLength, strconv.Itoa(size))
-	for _, part := range parts {
-		if _, err := w.Write(part); err != nil {
-			return // The client has gone.
+	r.inOnePiece(func() {
+		for _, part := range parts {
+			if _, err := w.Write(part); err != nil {
+				return // The client has gone.
+			}
 		}
-	}
+	})
 }

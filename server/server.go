@@ -150,6 +150,7 @@ func realFolder(dir string) (string, error) {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler:           limitStalls(s.handler(), s.settings.StallTimeout),
+		ConnContext:       withConn,
 		MaxHeaderBytes:    128 << 10,
 		ReadHeaderTimeout: 20 * time.Second,
 		// Longer than clients keep an idle connection, so that they close it first and never send into a closing one.

@@ -149,10 +149,22 @@ func (s *schema) readType(v value, c column) iceberg.Type {
 	}
 }
 
+// plainTypes spares the usual names the cost of iceberg-go's parser.
+var plainTypes = func() map[string]iceberg.Type {
+	p, byName := iceberg.PrimitiveTypes, map[string]iceberg.Type{}
+	for _, typ := range []iceberg.Type{p.Bool, p.Int32, p.Int64, p.Float32, p.Float64, p.Date, p.Time, p.Timestamp, p.TimestampTz, p.String, p.UUID, p.Binary} {
+		byName[typ.String()] = typ
+	}
+	return byName
+}()
+
 // readNamedType reads a type that is not nested. Java allows spellings that other clients cannot
 // read, such as "LONG" and "decimal( 9 , 2 )"; those are stored in their usual form.
 func readNamedType(v value) iceberg.Type {
 	name := v.Text()
+	if typ := plainTypes[name]; typ != nil {
+		return typ
+	}
 	geospatial := strings.HasPrefix(strings.ToLower(name), "geo")
 	tidy := name
 	if !geospatial {

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"syscall"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"tarn/storage"
 )
 
@@ -27,6 +29,8 @@ type Store struct {
 	// tree is held exclusively while folders are made or pruned, so that a new file never lands
 	// in a folder that is not yet durable or is about to go.
 	tree sync.RWMutex
+	// checked holds files that were found to have no link on their way.
+	checked *lru.Cache[string, fs.FileInfo]
 }
 
 // Open returns the store in dir, which it creates if needed.
@@ -38,27 +42,24 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{root: root}, nil
+	checked, err := lru.New[string, fs.FileInfo](1024)
+	return &Store{root: root, checked: checked}, err
 }
 
 // Close releases the folder.
 func (s *Store) Close() error { return s.root.Close() }
 
 // Open implements storage.Store.
-func (s *Store) Open(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	object, err := s.Stat(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	if offset < 0 || offset > 0 && offset >= object.Size {
-		return nil, s.wrap("read", key, fmt.Errorf("offset %d is outside its %d bytes", offset, object.Size))
-	}
-	file, err := s.root.Open(key)
+func (s *Store) Open(_ context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	file, size, err := s.open(key)
 	if err != nil {
 		return nil, s.wrap("read", key, err)
 	}
+	if offset < 0 || offset > 0 && offset >= size {
+		return nil, errors.Join(s.wrap("read", key, fmt.Errorf("offset %d is outside its %d bytes", offset, size)), file.Close())
+	}
 	if length < 0 {
-		length = object.Size - offset
+		length = size - offset
 	}
 	return struct {
 		io.Reader
@@ -66,16 +67,56 @@ func (s *Store) Open(ctx context.Context, key string, offset, length int64) (io.
 	}{io.NewSectionReader(file, offset, length), file}, nil
 }
 
+// open makes sure that it has the very file whose path it has checked.
+func (s *Store) open(key string) (*os.File, int64, error) {
+	checked, err := s.regular(key)
+	if err != nil {
+		return nil, 0, err
+	}
+	file, err := os.OpenFile(s.root.Name()+"/"+key, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	opened, err := file.Stat()
+	if err == nil && !os.SameFile(checked, opened) {
+		err = fmt.Errorf("%w: it was replaced while it was opened", storage.ErrDenied)
+	}
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, opened.Size(), nil
+}
+
 // Stat implements storage.Store.
 func (s *Store) Stat(_ context.Context, key string) (storage.Object, error) {
-	info, err := s.lstat(key)
-	if err == nil && !info.Mode().IsRegular() {
-		err = fs.ErrNotExist
-	}
+	info, err := s.unchanged(key)
 	if err != nil {
 		return storage.Object{}, s.wrap("stat", key, err)
 	}
 	return storage.Object{Key: key, Size: info.Size(), Modified: info.ModTime()}, nil
+}
+
+// unchanged is regular for a file that is asked about again and again, as a table's current metadata
+// is. While the key leads to the same file as before, the way there does not matter.
+func (s *Store) unchanged(key string) (fs.FileInfo, error) {
+	if before, ok := s.checked.Get(key); ok {
+		if now, err := os.Lstat(s.root.Name() + "/" + key); err == nil && os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) {
+			return now, nil
+		}
+	}
+	info, err := s.regular(key)
+	if err == nil {
+		s.checked.Add(key, info)
+	}
+	return info, err
+}
+
+func (s *Store) regular(key string) (fs.FileInfo, error) {
+	info, err := s.lstat(key)
+	if err == nil && !info.Mode().IsRegular() {
+		err = fs.ErrNotExist
+	}
+	return info, err
 }
 
 // List implements storage.Store.
@@ -104,11 +145,11 @@ func (s *Store) List(ctx context.Context, folder string) iter.Seq2[storage.Objec
 }
 
 // Delete implements storage.Store. It also removes the folders that it leaves empty.
-func (s *Store) Delete(ctx context.Context, key string) error {
-	if _, err := s.Stat(ctx, key); errors.Is(err, storage.ErrNotFound) {
+func (s *Store) Delete(_ context.Context, key string) error {
+	if _, err := s.regular(key); missing(err) {
 		return nil
 	} else if err != nil {
-		return err
+		return s.wrap("delete", key, err)
 	}
 	if err := s.root.Remove(key); err != nil && !missing(err) {
 		return s.wrap("delete", key, err)

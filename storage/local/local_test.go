@@ -77,3 +77,19 @@ func TestNoEmptyFolderIsLeft(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, left)
 }
+
+func TestAFileSeenBeforeIsNotSoughtThroughALink(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	store := openIn(t, dir)
+	require.NoError(t, storagetest.Put(ctx, store, "t1/file", []byte("own")))
+	require.NoError(t, storagetest.Put(ctx, store, "t2/file", []byte("sibling")))
+	_, err := store.Stat(ctx, "t1/file")
+	require.NoError(t, err)
+
+	require.NoError(t, os.Rename(filepath.Join(dir, "t1"), filepath.Join(dir, "moved")))
+	_, err = store.Stat(ctx, "t1/file")
+	require.ErrorIs(t, err, storage.ErrNotFound)
+	require.NoError(t, os.Symlink("t2", filepath.Join(dir, "t1")))
+	_, err = store.Stat(ctx, "t1/file")
+	require.ErrorIs(t, err, storage.ErrDenied)
+}

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// sweepPause at each folder keeps a sweep from competing with requests.
+const sweepPause = 2 * time.Millisecond
+
 // Sweep removes the temporary files that were last written before a time. It goes on past what it
 // cannot read or remove, and returns the first such error.
 func (s *Store) Sweep(ctx context.Context, before time.Time) (first error) {
@@ -19,6 +22,9 @@ func (s *Store) Sweep(ctx context.Context, before time.Time) (first error) {
 				err = s.root.Remove(key)
 				s.prune(path.Dir(key))
 			}
+		}
+		if err == nil && entry.IsDir() {
+			time.Sleep(sweepPause)
 		}
 		if first == nil && err != nil && !missing(err) {
 			first = s.wrap("sweep", key, err)
