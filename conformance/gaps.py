@@ -2,6 +2,9 @@
 
 # A test's id below tests/, and why it fails.
 GAPS: dict[str, str] = {
+    "test_delta.py::test_pyiceberg_filters_text_that_deltalake_rewrote[s3]": (
+        "PyArrow 27 cannot filter the string_view that deltalake 1.7 names in a rewritten file's Arrow schema"
+    ),
     "test_interop.py::test_spark_reads_pyicebergs_booleans_with_no_table_property": (
         "Iceberg 1.12's vectorized reader lacks the RLE booleans of PyArrow 27's data pages"
     ),

@@ -85,7 +85,9 @@ func int96File(t *testing.T, times ...time.Time) []byte {
 	var out bytes.Buffer
 	root := schema.MustGroup(schema.NewGroupNode("spark", parquet.Repetitions.Required, schema.FieldList{schema.NewInt96Node("at", parquet.Repetitions.Required, -1)}, -1))
 	w := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(parquet.WithStats(false))))
-	column, err := w.AppendRowGroup().NextColumn()
+	group, err := w.AppendRowGroupChecked()
+	require.NoError(t, err)
+	column, err := group.NextColumn()
 	require.NoError(t, err)
 	for _, at := range times {
 		var v parquet.Int96

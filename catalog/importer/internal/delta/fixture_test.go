@@ -185,7 +185,7 @@ func stored(name string, typ arrow.DataType, id int) arrow.Field {
 // parquetOf writes row groups of two rows. Timestamps in nanoseconds become INT96.
 func (l *lake) parquetOf(fields []arrow.Field, rows ...string) []byte {
 	schema := arrow.NewSchema(fields, nil)
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(rows, ",")+"]"), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(rows, ",")+"]"))
 	require.NoError(l.t, err)
 	var out bytes.Buffer
 	w, err := pqarrow.NewFileWriter(schema, &out, parquet.NewWriterProperties(parquet.WithMaxRowGroupLength(2)),
