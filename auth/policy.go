@@ -63,7 +63,7 @@ func (p *Policy) Same(other *Policy) bool {
 
 // FindPolicy returns a policy, or nil if there is none with that id.
 func FindPolicy(tx metastore.Reader, id string) (*Policy, error) {
-	if spec.CheckName("policy", id) != nil {
+	if len(id) > spec.MaxNameBytes {
 		return nil, nil
 	}
 	return policies.Get(tx, id)

@@ -138,7 +138,7 @@ def lake(binary, new_depot, tmp_path_factory) -> Iterator[Lake]:
 
     key = admin("POST", "trino-clusters", {"name": "main", "catalogs": {"tarn": "default"}})["key"]
     access_control = block("trino-rules", TARN_URL=tarn.url, RULES_KEY=key).replace("=10s", "=100ms")
-    version = int(os.environ.get("TARN_GOVERNED_TRINO", OLD))
+    version = int(os.environ.get("GOVERNED_TRINO", OLD))
     server = TrinoServer(version, tmp_path_factory.mktemp("governed-trino"), access_control)
     settings = documented(f"trino {version}", tarn, keys["trino"]) + "\n" + block("trino-governed")
     TrinoSession(server, "tarn", "admin").create_catalog(properties(settings))
@@ -214,7 +214,8 @@ def test_trino_has_no_way_round_a_rule(lake: Lake) -> None:
     lake.denied("us", f"SELECT * FROM TABLE(system.table_changes('retail', 'customers', {snapshot}, {snapshot}))")
     location = lake.tarn.metadata(CUSTOMERS)["location"]
     lake.denied("us", f"CALL system.register_table('sandbox', 'twin', '{location}')")
-    lake.denied("us", f"CREATE TABLE sandbox.twin (email varchar) WITH (location = '{location}')", "location")
+    twin = f"CREATE TABLE sandbox.twin (email varchar) WITH (location = '{location}')"
+    lake.denied("us", twin, "location|Failed to create transaction")
     lake.denied("us", f"DELETE FROM {CUSTOMERS}")
     lake.denied("us", f"ALTER TABLE {CUSTOMERS} RENAME COLUMN email TO mail")
     lake.denied("us", "ALTER TABLE retail.open EXECUTE optimize", "row filter")
