@@ -87,7 +87,7 @@ func (meanwhile typist) Read(into []byte) (int, error) {
 func TestRollbackAndRefs(t *testing.T) {
 	s := newSite(t)
 	s.load("a.t", `{"id":1}`, `{"id":2}`, `{"id":3}`)
-	assert.Regexp(t, `OPERATION +ADDED +REMOVED +ROWS +REFS\n\d+ +\S+ +append +1 +0 +3 +main\n`, s.tarn("tables snapshots a.t"))
+	assert.Regexp(t, `OPERATION +ADDED +REMOVED +ROWS +REFS\n *\d+ +\S+ +append +1 +0 +3 +main\n`, s.tarn("tables snapshots a.t"))
 	assert.Len(t, s.json("tables snapshots a.t -n 2", "@this").Array(), 2)
 	first := s.json("tables snapshots a.t", "2.snapshot-id").Str
 	assert.Equal(t, "id\n 1\n", s.tarn("tables rows a.t --snapshot-id "+first))
