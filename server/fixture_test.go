@@ -57,6 +57,7 @@ func TestEarlierMetastoresOpen(t *testing.T) {
 				require.Equal(t, then, withoutNewMembers(now, then), path)
 			}
 			tarn.Post("/admin/v1/check", "").Want(200).WantJSON("problems", "[]")
+			tarn.Post("/nilus/v1/default/ingest/a.imported", `{"id":1}`).WantError(403, "read-only mirror")
 			reader := tarn.SignIn("reader")
 			reader.Get("/v1/namespaces/a/tables").WantJSON("identifiers.#.name", `["t","t__lines"]`)
 			reader.Post("/nilus/v1/default/ingest/a.b.renamed", `{"id":1}`).Want(200)
@@ -120,6 +121,9 @@ func dumpFixture(t *testing.T) string {
 	tarn.Post(grantsPath, `{"role":"analysts","privilege":"read","lakehouse":"default","tags":{"Confidentiality":["Internal"]}}`).Want(201)
 	tarn.Post(policiesPath, policyRequest("a.t", `"row-filter":"id IN (1, 2)","masks":[{"column":"id","mask":"fixed","value":"0"},{"tag":"Confidentiality=PII","mask":"hash"}]`)).Want(201)
 	tarn.Post(clustersPath, `{"name":"main","catalogs":{"tarn":"default"}}`).Want(201)
+	imported := strings.ReplaceAll(tarn.Get("/v1/namespaces/a%1Fb/tables/renamed").Get("metadata").Raw, "/a/old", "/hadoop/a/imported")
+	plantFile(t, warehouseURL(tarn, "hadoop/a/imported/metadata/v1.metadata.json"), []byte(imported))
+	tarn.Post(importRoute, spec.ImportRequest{Source: warehouseURL(tarn, "hadoop"), ImportOptions: spec.ImportOptions{ReadOnly: true}}).Want(200)
 	for _, path := range fixtureReads {
 		add("reply", path, tarn.Get(path).Want(200).Body)
 	}
