@@ -145,10 +145,14 @@ func (s *Server) openAlone(ctx context.Context, address string) (metastore.Store
 		return nil, err
 	}
 	s.closers = append(s.closers, store)
-	if database, ok := store.(*postgres.Store); ok {
-		return store, database.CheckAlone(ctx)
+	switch store := store.(type) {
+	case *postgres.Store:
+		err = store.CheckAlone(ctx)
+	case *bolt.Store:
+		// A large file serves reads before it has been checked, and a copy would take on its damage.
+		err = store.Check()
 	}
-	return store, nil
+	return store, err
 }
 
 // openVacant is openAlone for a metastore that is to be filled.

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -24,28 +23,39 @@ type Store struct {
 	queue   chan *update
 	closing chan struct{}
 	running sync.WaitGroup
-	damage  atomic.Pointer[error]
 	stop    func()
+	// checked is closed once the file has been read through. Only then may damage be read, or the file be written.
+	checked chan struct{}
+	damage  error
 }
 
 // Open opens or creates the metastore file. One process holds it at a time.
 func Open(ctx context.Context, file string) (*Store, error) {
-	db, err := openChecked(file)
+	db, checked, err := openFile(file)
 	if err != nil {
 		return nil, err
 	}
 	db.AllocSize = 1 << 20
-	s := &Store{db: db, queue: make(chan *update), closing: make(chan struct{})}
+	s := &Store{db: db, queue: make(chan *update), closing: make(chan struct{}), checked: make(chan struct{})}
 	s.stop = sync.OnceFunc(func() { close(s.closing) })
 	s.running.Go(s.commitLoop)
-	s.running.Go(s.watch)
-	if err := guarded(func() error { return s.prepare(ctx) }); err != nil {
+	if checked {
+		close(s.checked)
+		err = s.create()
+	} else {
+		s.running.Go(s.checkInBackground)
+	}
+	if err == nil {
+		err = s.prepare(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", file, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) prepare(ctx context.Context) error {
+// create completes a file that may be new.
+func (s *Store) create() error {
 	err := s.db.Update(func(tx *bbolt.Tx) error {
 		_, err := tx.CreateBucketIfNotExists(bucket)
 		return err
@@ -58,9 +68,10 @@ func (s *Store) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
-		return err
-	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (s *Store) prepare(ctx context.Context) error {
 	if err := metastore.CheckFormat(ctx, s); err != nil {
 		return err
 	}
@@ -68,12 +79,13 @@ func (s *Store) prepare(ctx context.Context) error {
 }
 
 // View implements metastore.Store.
-func (s *Store) View(ctx context.Context, fn func(metastore.Reader) error) error {
+func (s *Store) View(ctx context.Context, fn func(metastore.Reader) error) (err error) {
 	if err := s.usable(ctx); err != nil {
 		return err
 	}
 	// The server turns a panic into an error, but a bad memory access would end it.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer s.blameDamage(&err)
 	return s.db.View(func(tx *bbolt.Tx) error { return fn(reader{tx.Bucket(bucket)}) })
 }
 

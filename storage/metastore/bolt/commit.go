@@ -13,6 +13,8 @@ import (
 // maxGroup bounds how many updates share one commit, and so how long the first of them waits.
 const maxGroup = 256
 
+var errClosed = errors.New("the metastore is closed")
+
 type update struct {
 	fn   func(metastore.Tx) error
 	err  error
@@ -22,6 +24,21 @@ type update struct {
 // Update implements metastore.Store. Updates that arrive during one commit share the next, and
 // its two fsyncs. bbolt's own Batch would delay each by 10 ms and rerun a group on any conflict.
 func (s *Store) Update(ctx context.Context, fn func(metastore.Tx) error) error {
+	if !s.isChecked() {
+		// The updates of a start-up seldom change anything, and then need not wait for the check.
+		var tx rehearsal
+		err := s.View(ctx, func(state metastore.Reader) error {
+			tx.Reader = state
+			return fn(&tx)
+		})
+		if !tx.writes {
+			return err
+		}
+		select {
+		case <-s.checked:
+		case <-ctx.Done():
+		}
+	}
 	if err := s.usable(ctx); err != nil {
 		return err
 	}
@@ -31,7 +48,7 @@ func (s *Store) Update(ctx context.Context, fn func(metastore.Tx) error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closing:
-		return errors.New("the metastore is closed")
+		return errClosed
 	}
 	// The context no longer counts: leaving now would turn a known outcome into an unknown one.
 	<-u.done

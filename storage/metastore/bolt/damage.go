@@ -19,20 +19,19 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// checkedAtOpen is the size up to which a file is read through before it is used. A larger one is
-// read by watch, so that start-up takes no longer with many tables than with few.
+// checkedAtOpen is the size up to which a file is read through before it is used. A larger one serves
+// reads meanwhile, so that start-up takes no longer with many tables than with few.
 const checkedAtOpen = 4 << 20
 
-// openChecked opens a file and looks for damage: bbolt trusts its pages, so damage would otherwise
-// show as a crash in some later request, or spread with later writes.
-func openChecked(file string) (*bbolt.DB, error) {
+// openFile opens a file, and checks it if it is small: bbolt trusts its pages, so damage would
+// otherwise show as a crash in some later request, or spread with the next write.
+func openFile(file string) (db *bbolt.DB, checked bool, err error) {
 	// bbolt would take an empty file for a new one, and serve an empty catalog in place of the lost one.
 	if info, err := os.Stat(file); err == nil && info.Size() == 0 {
-		return nil, damaged(file, errors.New("it is empty"))
+		return nil, false, damaged(file, errors.New("it is empty"))
 	}
-	var db *bbolt.DB
 	var handle *os.File
-	err := guarded(func() (err error) {
+	err = guarded(func() (err error) {
 		db, err = bbolt.Open(file, 0o600, &bbolt.Options{
 			Timeout: time.Second,
 			// Growing the map waits for every reader, so start with more than most catalogs need.
@@ -45,16 +44,17 @@ func openChecked(file string) (*bbolt.DB, error) {
 		})
 		if err == nil {
 			err = db.View(func(tx *bbolt.Tx) error {
-				if tx.Size() > checkedAtOpen {
-					return checkSize(tx)
+				if err := checkSize(tx); err != nil || tx.Size() > checkedAtOpen && tx.Bucket(bucket) != nil {
+					return err
 				}
-				return checkPages(tx)
+				checked = true
+				return checkPages(tx, nil)
 			})
 		}
 		return err
 	})
 	if err == nil {
-		return db, nil
+		return db, checked, nil
 	}
 	if db != nil {
 		_ = db.Close()
@@ -65,11 +65,11 @@ func openChecked(file string) (*bbolt.DB, error) {
 	_, ofPath := errors.AsType[*fs.PathError](err)
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("the metastore %s is in use by another process: stop it, or choose another --data-dir", file)
+		return nil, false, fmt.Errorf("the metastore %s is in use by another process: stop it, or choose another --data-dir", file)
 	case ofSystem || ofPath:
-		return nil, fmt.Errorf("open the metastore %s: %w", file, explain(err))
+		return nil, false, fmt.Errorf("open the metastore %s: %w", file, explain(err))
 	}
-	return nil, damaged(file, err)
+	return nil, false, damaged(file, err)
 }
 
 func damaged(file string, cause error) error {
@@ -91,23 +91,43 @@ func guarded(read func() error) (err error) {
 	return read()
 }
 
-// watch reads every entry beside the first requests. Once it has found damage, every transaction fails.
-func (s *Store) watch() {
-	err := guarded(func() error {
-		return s.db.View(func(tx *bbolt.Tx) error { return checkEntries(tx, s.closing) })
+// checkInBackground reads a large file through while writes wait. If it finds damage, every later transaction fails.
+func (s *Store) checkInBackground() {
+	defer close(s.checked)
+	s.damage = guarded(func() error {
+		return s.db.View(func(tx *bbolt.Tx) error { return checkPages(tx, s.closing) })
 	})
-	if err != nil {
-		err = damaged(s.db.Path(), err)
-		slog.Error("nothing more is read or written", "error", err)
-		s.damage.Store(&err)
+	if s.damage != nil && !errors.Is(s.damage, errClosed) {
+		s.damage = damaged(s.db.Path(), s.damage)
+		slog.Error("nothing more is read or written", "error", s.damage)
+	}
+}
+
+func (s *Store) isChecked() bool {
+	select {
+	case <-s.checked:
+		return true
+	default:
+		return false
 	}
 }
 
 func (s *Store) usable(ctx context.Context) error {
-	if damage := s.damage.Load(); damage != nil {
-		return *damage
+	if s.isChecked() && s.damage != nil {
+		return s.damage
 	}
 	return ctx.Err()
+}
+
+// blameDamage, when deferred, turns into an error the panic of a read that met damage before the check did.
+func (s *Store) blameDamage(err *error) {
+	if cause := recover(); cause != nil {
+		<-s.checked
+		if s.damage == nil {
+			panic(cause)
+		}
+		*err = s.damage
+	}
 }
 
 func checkSize(tx *bbolt.Tx) error {
@@ -125,28 +145,30 @@ func checkEntries(tx *bbolt.Tx, stop <-chan struct{}) error {
 		return nil
 	}
 	var last []byte
+	sum := crc32.NewIEEE() // only to read every byte
 	cursor := entries.Cursor()
 	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
 		select {
 		case <-stop:
-			return nil
+			return errClosed
 		default:
 		}
 		if bytes.Compare(key, last) <= 0 {
 			return errors.New("its keys are out of order")
 		}
-		last, _ = key, crc32.ChecksumIEEE(value)
+		last = key
+		sum.Write(value)
 	}
 	return nil
 }
 
 // checkPages touches every entry first, because bbolt's check runs where guarded cannot reach.
 // No write may be under way.
-func checkPages(tx *bbolt.Tx) (first error) {
+func checkPages(tx *bbolt.Tx, stop <-chan struct{}) (first error) {
 	if err := checkSize(tx); err != nil {
 		return err
 	}
-	if err := checkEntries(tx, nil); err != nil {
+	if err := checkEntries(tx, stop); err != nil {
 		return err
 	}
 	for err := range tx.Check() {
@@ -159,12 +181,16 @@ func checkPages(tx *bbolt.Tx) (first error) {
 
 // Check reads the whole file, and fails if it is damaged. Writers wait meanwhile.
 func (s *Store) Check() error {
+	<-s.checked
+	if s.damage != nil {
+		return s.damage
+	}
 	tx, err := s.db.Begin(true)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // Nothing was written.
-	if err := guarded(func() error { return checkPages(tx) }); err != nil {
+	if err := guarded(func() error { return checkPages(tx, nil) }); err != nil {
 		return damaged(s.db.Path(), err)
 	}
 	return nil

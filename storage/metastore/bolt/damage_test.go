@@ -2,12 +2,13 @@ package bolt_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -74,21 +75,69 @@ func TestCheckFindsDamageDoneWhileOpen(t *testing.T) {
 	require.ErrorContains(t, store.Check(), "is damaged")
 }
 
-func TestALargeFileIsCheckedBesideItsFirstUse(t *testing.T) {
+// large returns the bytes of a file that is checked only after it has been opened.
+func large(t *testing.T) []byte {
 	store, file, _ := filled(t)
 	require.NoError(t, store.Update(t.Context(), func(tx metastore.Tx) error { return tx.Put("large", make([]byte, 5<<20)) }))
 	require.NoError(t, store.Close())
 	data, err := os.ReadFile(file)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(file, bytes.ReplaceAll(data, []byte("k1500000"), []byte("z1500000")), 0o600))
+	return data
+}
 
-	store, err = bolt.Open(t.Context(), file)
-	if err == nil { // unless the check was the faster
-		defer store.Close()
-		require.Eventually(t, func() bool {
-			return store.View(t.Context(), func(metastore.Reader) error { return nil }) != nil
-		}, time.Minute, time.Millisecond)
-		err = store.Update(t.Context(), func(tx metastore.Tx) error { return tx.Put("key", []byte("value")) })
+func putOne(tx metastore.Tx) error { return tx.Put("key", []byte("value")) }
+
+func TestALargeFileTakesUpdatesFromTheStart(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "db")
+	require.NoError(t, os.WriteFile(file, large(t), 0o600))
+	store, refusal := open(t, file), errors.New("refused")
+	require.ErrorIs(t, store.Update(t.Context(), func(metastore.Tx) error { return refusal }), refusal)
+	require.NoError(t, store.Update(t.Context(), putOne))
+	require.NoError(t, store.View(t.Context(), func(tx metastore.Reader) error {
+		value, err := tx.Get("key")
+		require.Equal(t, "value", string(value))
+		return err
+	}))
+	require.NoError(t, store.Check())
+}
+
+func TestALargeFileWithDamageIsNeverWritten(t *testing.T) {
+	whole, size := large(t), os.Getpagesize()
+	// A page starts with its id, its kind and the number of its elements.
+	const kindAt, countAt, freeList = 8, 10, 0x10
+	for name, spoil := range map[string]func(page []byte){
+		"keys out of order": func(page []byte) { copy(page, bytes.ReplaceAll(page, []byte("k1500000"), []byte("z1500000"))) },
+		"a page zeroed": func(page []byte) {
+			if bytes.Contains(page, []byte("k1500000")) {
+				clear(page)
+			}
+		},
+		"a wrong list of free pages": func(page []byte) {
+			if binary.NativeEndian.Uint16(page[kindAt:]) == freeList {
+				binary.NativeEndian.PutUint16(page[countAt:], 0)
+			}
+		},
+	} {
+		file, data := filepath.Join(t.TempDir(), "db"), bytes.Clone(whole)
+		for page := range slices.Chunk(data, size) {
+			spoil(page)
+		}
+		require.NoError(t, os.WriteFile(file, data, 0o600))
+		read := func(tx metastore.Reader) error {
+			_, err := tx.Get("k150")
+			return err
+		}
+		store, err := bolt.Open(t.Context(), file)
+		if err == nil { // unless the check was the faster
+			require.NotPanics(t, func() { _ = store.View(t.Context(), read) }, name)
+			err = store.Update(t.Context(), putOne)
+			require.Equal(t, err, store.View(t.Context(), read), name)
+			require.Equal(t, err, store.Check(), name)
+			require.NoError(t, store.Close())
+		}
+		require.ErrorContains(t, err, file+" is damaged", name)
+		left, err := os.ReadFile(file)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(data, left), "%s: the file was changed", name)
 	}
-	require.ErrorContains(t, err, file+" is damaged (its keys are out of order)")
 }

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -66,4 +67,17 @@ func (w *writer) rollback() error {
 		}
 	}
 	return nil
+}
+
+// rehearsal runs an update as far as its first write.
+type rehearsal struct {
+	metastore.Reader
+	writes bool
+}
+
+func (r *rehearsal) Put(key string, _ []byte) error { return r.Delete(key) }
+
+func (r *rehearsal) Delete(string) error {
+	r.writes = true
+	return errors.New("the metastore takes no write until it has been checked")
 }
