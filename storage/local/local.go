@@ -67,13 +67,14 @@ func (s *Store) Open(_ context.Context, key string, offset, length int64) (io.Re
 	}{io.NewSectionReader(file, offset, length), file}, nil
 }
 
-// open makes sure that it has the very file whose path it has checked.
+// open makes sure that it has the very file whose path it has checked. That check goes step by step,
+// and a link made between two steps would pass it: only the root keeps such a link from leading outside.
 func (s *Store) open(key string) (*os.File, int64, error) {
 	checked, err := s.regular(key)
 	if err != nil {
 		return nil, 0, err
 	}
-	file, err := os.OpenFile(s.root.Name()+"/"+key, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := s.root.OpenFile(key, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -93,3 +93,15 @@ func TestAFileSeenBeforeIsNotSoughtThroughALink(t *testing.T) {
 	_, err = store.Stat(ctx, "t1/file")
 	require.ErrorIs(t, err, storage.ErrDenied)
 }
+
+func TestAReadStaysInTheFolderThatWasOpened(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	outside, store := openIn(t, filepath.Join(dir, "outside")), openIn(t, filepath.Join(dir, "root"))
+	require.NoError(t, storagetest.Put(ctx, outside, "file", []byte("outside")))
+	require.NoError(t, storagetest.Put(ctx, store, "file", []byte("own")))
+
+	require.NoError(t, os.Rename(filepath.Join(dir, "root"), filepath.Join(dir, "moved")))
+	require.NoError(t, os.Symlink("outside", filepath.Join(dir, "root")))
+	_, err := store.Open(ctx, "file", 0, -1)
+	require.ErrorIs(t, err, storage.ErrDenied)
+}
