@@ -56,7 +56,7 @@ func readRequirement(v value) Requirement {
 	case "assert-default-spec-id":
 		return AssertDefaultSpecID(named.Get("default-spec-id").Int())
 	case "assert-default-sort-order-id":
-		return AssertDefaultSortOrderID(named.Get("default-sort-order-id").Int())
+		return assertDefaultSortOrderID(named.Get("default-sort-order-id").Int())
 	}
 	v.Failf("has the unknown type %.60q", kind)
 	return Requirement{}
@@ -132,8 +132,7 @@ func AssertDefaultSpecID(id int) Requirement {
 	return assertID("assert-default-spec-id", "default partition spec", id, func(t *Table) int { return t.DefaultSpecID })
 }
 
-// AssertDefaultSortOrderID requires that a sort order is the default one.
-func AssertDefaultSortOrderID(id int) Requirement {
+func assertDefaultSortOrderID(id int) Requirement {
 	return assertID("assert-default-sort-order-id", "default sort order", id, func(t *Table) int { return t.DefaultSortOrderID })
 }
 
