@@ -126,6 +126,12 @@ func TestBadRowsAreRefusedAndLeaveNothing(t *testing.T) {
 	}
 }
 
+func TestAFixedOfNoBytesIsRefused(t *testing.T) {
+	_, err := newLake(t, 2, columns("id! long", "empty fixed[0]"), "").NewWriter(t.Context(), tabledata.WriteOptions{})
+	require.ErrorIs(t, err, spec.ErrBadRequest)
+	require.ErrorContains(t, err, `column "empty": it is a fixed[0]`)
+}
+
 func TestFilesStayInsideTheTable(t *testing.T) {
 	for _, objectStorage := range []string{"false", "true"} {
 		l := newLake(t, 2, idAndName, by("identity", 2), "write.object-storage.enabled", objectStorage)

@@ -105,6 +105,10 @@ func (s *Schema) add(parent *node, f iceberg.NestedField) (*node, error) {
 		entry := s.addRepeated(n, e, "key_value")
 		n.children = []*node{entry}
 		return n, s.addChildren(entry, []iceberg.NestedField{t.KeyField(), t.ValueField()})
+	case iceberg.FixedType:
+		if t.Len() == 0 {
+			return nil, spec.ErrBadRequest.Errorf("cannot write column %q: it is a fixed[0], and Parquet needs at least one byte", n.name())
+		}
 	}
 	n.arrow = value.StorageType(value.ArrowType(f.Type))
 	n.physical, n.width = describe(&e, f.Type)
