@@ -25,33 +25,35 @@ type source struct {
 	index     int
 	column    value.Column
 	transform iceberg.Transform
-	// recent holds the results for days, where a timestamp's day settles its result.
-	recent []dayResult
+	// days is nil unless a timestamp's day settles its result. Working out a month takes longer than
+	// all else that is done for a row, and a load has far fewer days than rows.
+	days *[daySlots]dayResult
 }
+
+const daySlots = 2048
 
 type dayResult struct {
 	day   int64
 	value iceberg.Literal
 }
 
-// apply returns the partition value of a row. Working out a month takes longer than all else that
-// is done for the row, and a load has far fewer days than rows.
-func (s *source) apply(v value.Vector, row int) iceberg.Literal {
-	const slots, microsPerDay = 2048, 24 * 60 * 60 * 1_000_000
-	micros, ok := v.Micros(row)
-	switch s.transform.(type) {
+func newSource(index int, column value.Column, transform iceberg.Transform) source {
+	s := source{index: index, column: column, transform: transform}
+	switch transform.(type) {
 	case iceberg.YearTransform, iceberg.MonthTransform, iceberg.DayTransform:
-	default:
-		ok = false
+		s.days = new([daySlots]dayResult)
 	}
-	if !ok || micros < 0 {
+	return s
+}
+
+// apply returns the partition value of a row.
+func (s *source) apply(v value.Vector, row int) iceberg.Literal {
+	micros, ok := v.Micros(row)
+	if s.days == nil || !ok || micros < 0 {
 		return value.Transform(s.transform, v.At(row))
 	}
-	if s.recent == nil {
-		s.recent = make([]dayResult, slots)
-	}
-	day := micros / microsPerDay
-	slot := &s.recent[day%slots]
+	day := micros / value.MicrosPerDay
+	slot := &s.days[day%daySlots]
 	if slot.value == nil || slot.day != day {
 		*slot = dayResult{day, value.Transform(s.transform, v.At(row))}
 	}
@@ -70,7 +72,7 @@ func newFanout(p manifest.Partitioning, fields []iceberg.NestedField, limit int)
 			return nil, spec.ErrBadRequest.Errorf("Tarn cannot compute partition field %q (%s of field %d); change the table's partitioning",
 				field.Name, field.Transform, field.SourceID())
 		}
-		f.sources = append(f.sources, source{index: i, column: column, transform: field.Transform})
+		f.sources = append(f.sources, newSource(i, column, field.Transform))
 	}
 	return f, nil
 }

@@ -12,8 +12,6 @@ import (
 	"tarn/catalog/tabledata/internal/value"
 )
 
-const nanosPerDay = 24 * 60 * 60 * 1e9
-
 // primitive returns the converter between two types, or nil if there is none. Beside Iceberg's
 // promotions it covers files that were added to a table as they were: small and unsigned
 // integers, and times in other units.
@@ -42,7 +40,7 @@ func primitive(from, to arrow.DataType) converter {
 	case *arrow.TimestampType:
 		switch f := from.(type) {
 		case *arrow.Date32Type:
-			return rescale[int32](to, nanosPerDay, int64(t.Unit.Multiplier()))
+			return rescale[int32](to, value.NanosPerDay, int64(t.Unit.Multiplier()))
 		case *arrow.FixedSizeBinaryType:
 			if f.ByteWidth == int96Bytes {
 				return fromInt96(t)
@@ -70,34 +68,22 @@ func sameBytes(from, to arrow.DataType) bool {
 }
 
 func integers[To int32 | int64](from, to arrow.DataType) converter {
-	switch from.ID() {
-	case arrow.INT8:
-		return each(to, exactly[int8, To])
-	case arrow.INT16:
-		return each(to, exactly[int16, To])
-	case arrow.INT32:
-		return each(to, exactly[int32, To])
-	case arrow.UINT8:
-		return each(to, exactly[uint8, To])
-	case arrow.UINT16:
-		return each(to, exactly[uint16, To])
-	case arrow.UINT32:
-		return each(to, exactly[uint32, To])
-	case arrow.UINT64:
-		return each(to, exactly[uint64, To])
-	}
-	return nil
+	return map[arrow.Type]converter{
+		arrow.INT8: exactly[int8, To](to), arrow.INT16: exactly[int16, To](to), arrow.INT32: exactly[int32, To](to),
+		arrow.UINT8: exactly[uint8, To](to), arrow.UINT16: exactly[uint16, To](to), arrow.UINT32: exactly[uint32, To](to),
+		arrow.UINT64: exactly[uint64, To](to),
+	}[from.ID()]
 }
 
-func exactly[From arrow.IntType | arrow.UintType, To int32 | int64](v From) (To, bool) {
-	return To(v), From(To(v)) == v && To(v) < 0 == (v < 0)
+func exactly[From arrow.IntType | arrow.UintType, To int32 | int64](to arrow.DataType) converter {
+	return each(to, func(v From) (To, bool) { return To(v), From(To(v)) == v && (To(v) < 0) == (v < 0) })
 }
 
 // rescale converts between two units, given in nanoseconds. It rounds down.
 func rescale[From int32 | int64](to arrow.DataType, have, want int64) converter {
 	if have >= want {
 		factor := have / want
-		return each(to, func(v From) (int64, bool) { return int64(v) * factor, int64(v)*factor/factor == int64(v) })
+		return each(to, func(v From) (int64, bool) { return value.Scale(int64(v), factor) })
 	}
 	divisor := want / have
 	return each(to, func(v From) (int64, bool) {

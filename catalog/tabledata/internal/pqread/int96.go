@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+
+	"tarn/catalog/tabledata/internal/value"
 )
 
 const (
@@ -58,7 +60,7 @@ func retype[Physical ~int64](typ *Physical) bool {
 // fromInt96 converts values that are the nanoseconds of a day, and then its Julian number.
 func fromInt96(to *arrow.TimestampType) converter {
 	unit := int64(to.Unit.Multiplier())
-	perDay := nanosPerDay / unit
+	perDay := value.NanosPerDay / unit
 	return func(data arrow.ArrayData) (arrow.ArrayData, error) {
 		stored, out := array.NewFixedSizeBinaryData(data), array.NewTimestampBuilder(memory.DefaultAllocator, to)
 		out.Reserve(stored.Len())

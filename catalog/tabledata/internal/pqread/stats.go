@@ -30,8 +30,8 @@ func (p *projection) rangeOf(meta *metadata.FileMetaData, group int, field icebe
 		r.NoNulls, r.NoOthers = *stats.NullCount == 0, *stats.NullCount == chunk.NumValues()
 		r.NoNaNs = r.NoOthers
 	}
-	// StatsSet knows the writers whose ranges are wrong.
 	factor := boundsFactor(value.StorageType(s.typ), field.Type)
+	// StatsSet knows the writers whose ranges are wrong.
 	if trusted, _ := chunk.StatsSet(); !trusted || factor == 0 {
 		return r
 	}
@@ -47,8 +47,9 @@ func (p *projection) rangeOf(meta *metadata.FileMetaData, group int, field icebe
 		if factor == 1 {
 			return bound
 		}
-		if n, ok := value.Int(bound); ok && n*factor/factor == n {
-			return value.FromInt(field.Type, n*factor)
+		n, ok := value.Int(bound)
+		if scaled, fits := value.Scale(n, factor); ok && fits {
+			return value.FromInt(field.Type, scaled)
 		}
 		return nil
 	}

@@ -167,15 +167,14 @@ func Decode(typ iceberg.Type, b []byte) iceberg.Literal {
 
 // Promote reads a stored 32-bit number as a type. Under a timestamp, it was a date.
 func Promote(typ iceberg.Type, n int32) iceberg.Literal {
-	const microsPerDay = 24 * 60 * 60 * 1e6
-	scale := int64(1)
+	factor := int64(1)
 	switch typ.(type) {
 	case iceberg.TimestampType, iceberg.TimestampTzType:
-		scale = microsPerDay
+		factor = MicrosPerDay
 	case iceberg.TimestampNsType, iceberg.TimestampTzNsType:
-		scale = microsPerDay * 1000
+		factor = NanosPerDay
 	}
-	if scaled := int64(n) * scale; scaled/scale == int64(n) {
+	if scaled, fits := Scale(int64(n), factor); fits {
 		return FromInt(typ, scaled)
 	}
 	return nil
