@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -78,6 +79,23 @@ func TestColumnsOfManyPagesComeBack(t *testing.T) {
 		}
 		require.EqualValues(t, rows, at)
 	}
+}
+
+// Columns without nulls are copied in bulk, and a dictionary's tables serve one chunk after another.
+func TestSlicesWithoutNullsComeBack(t *testing.T) {
+	required := []string{"id! long"}
+	for i, typ := range slices.Concat(primitives, primitivesOfV3) {
+		required = append(required, fmt.Sprintf("c%d! %s", i, typ))
+	}
+	l := newLake(t, 3, columns(append(required, strings.Replace(nestedColumns[2], "point", "point!", 1))...), "")
+	var want []string
+	for i, rows := range []int64{400, 40, 300, 200} {
+		batch := newDice(uint64(i), i != 2).batch(l.Metadata.Schema(), int(rows)+7).NewSlice(7, rows+7)
+		l.commit(tabledata.Change{Added: l.write(tabledata.WriteOptions{RowsPerFile: 250}, batch)})
+		want = append(want, lines(t, batch)...)
+	}
+	require.Equal(t, want, l.rows())
+	require.ElementsMatch(t, want, l.peerRows())
 }
 
 // Pruning may skip only what the filter, tested row by row, would leave out.

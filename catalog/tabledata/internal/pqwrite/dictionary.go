@@ -2,6 +2,7 @@ package pqwrite
 
 import (
 	"bytes"
+	"cmp"
 	"hash/maphash"
 	"math/bits"
 
@@ -23,9 +24,12 @@ type dictionary struct {
 	size    int
 	plain   []byte
 	indexes []int32
-	// table holds an index plus one, or zero for a free slot. Starts are offsets into plain.
+
+	// Bytes are found through table, whose slots hold an index plus one, or zero if they are free.
+	// The value of index i is plain[starts[i]:starts[i+1]].
 	table  []int32
 	starts []int
+	// Numbers of 4 and of 8 bytes are found through these.
 	narrow *hashprobe.Uint32Table
 	wide   *hashprobe.Uint64Table
 }
@@ -64,10 +68,11 @@ func emptied[T interface {
 
 var hashSeed = maphash.MakeSeed()
 
-// buildOfBytes uses a table with open addressing, large enough for the largest dictionary that
-// pays. Unlike a map it never grows, and serves chunk after chunk.
+// buildOfBytes uses a table with open addressing. Unlike a map it never grows, and serves chunk after
+// chunk. It has over twice the slots of the largest dictionary that pays, so a search always ends.
 func (d *dictionary) buildOfBytes(n *node, plain []byte) bool {
-	slots := 2 << bits.Len(uint(min(len(d.indexes)/2, maxDictionaryBytes/max(4, n.width))))
+	shortest := cmp.Or(n.width, 4) // a string takes at least its length
+	slots := 2 << bits.Len(uint(min(len(d.indexes)/2, maxDictionaryBytes/shortest)))
 	d.table, d.starts = append(d.table[:0], make([]int32, slots)...), append(d.starts[:0], 0)
 	for i := range d.indexes {
 		_, rest := n.cut(plain)
