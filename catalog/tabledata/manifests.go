@@ -20,6 +20,11 @@ var (
 	manifestCache = cache.New[cacheKey, []manifest.Record](48 << 20)
 )
 
+// CacheStats returns the figures of the process's caches of manifests, by name.
+func CacheStats() map[string]cache.Stats {
+	return map[string]cache.Stats{"manifest-lists": listCache.Stats(), "manifests": manifestCache.Stats()}
+}
+
 type cacheKey struct {
 	table, path string
 	// partition names the types that the values were read as: a column may be promoted later.

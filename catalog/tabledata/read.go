@@ -52,11 +52,6 @@ func (t Table) ReadTasks(ctx context.Context, scan Scan, tasks []Task) iter.Seq2
 	}
 }
 
-// ReadTask is ReadTasks for one task.
-func (t Table) ReadTask(ctx context.Context, scan Scan, task Task) iter.Seq2[Batch, error] {
-	return t.ReadTasks(ctx, scan, []Task{task})
-}
-
 // readAhead yields the batches of tasks in order, while the next few tasks are under way.
 func (s *scanner) readAhead(ctx context.Context, tasks []Task) iter.Seq2[Batch, error] {
 	type stream struct {

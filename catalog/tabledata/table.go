@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
@@ -44,11 +43,6 @@ const (
 	concurrentFiles = 8
 	cleanupTimeout  = time.Minute
 )
-
-// ArrowSchema returns the schema of the batches that hold rows of an Iceberg schema.
-func ArrowSchema(schema *iceberg.Schema) *arrow.Schema {
-	return arrow.NewSchema(value.ArrowFields(schema.Fields()), nil)
-}
 
 // Discard deletes new files that will never be committed, even if the context has ended. Call it
 // only after a definite rejection. It is best effort: Tarn may have no right to delete.
