@@ -34,6 +34,8 @@ type Mask struct {
 	Kind     string `json:"kind"`
 	// Value is what a fixed mask shows.
 	Value string `json:"value,omitempty"`
+	// Dropped says that only earlier snapshots had the column when it was masked, so its absence breaks nothing.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
 const (

@@ -211,6 +211,64 @@ func TestVariantsAndNestedFieldsAreMaskedToo(t *testing.T) {
 		WantJSON(`namespaces.0.tables.0.columns.#(tags.Confidentiality=="PII")#.name`, `["pin","pin__v_text"]`)
 }
 
+func TestAFlattenedMemberIsMaskedWhereItIsJSONText(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	const row = `{"id":1,"home":{"land":"US","who":{"email":"ann@example.com"}},"work":{"email":"bob@example.com"}}`
+	g.Post(rowsIngest+"db.t?nilus-columns=false", `{"work":7}`).Want(http.StatusOK)
+	for _, nesting := range []string{"0", "1", "2"} {
+		g.Post(rowsIngest+"db.t?max-table-nesting="+nesting, row).Want(http.StatusOK)
+	}
+	g.restrict("db.t", `"masks":[{"column":"home__who__email","mask":"hash"},{"column":"work__email","mask":"first-4"}]`)
+	g.wantNoEmail(g.analyst, "db.t")
+	rows := strings.Join(rowsText(g.analyst, "db.t"), "")
+	for _, kept := range []string{`"home__land":"US"`, `"work":7`, `"work__email":"bob@****"`} {
+		require.Contains(t, rows, kept)
+	}
+}
+
+func TestADroppedColumnCanStillBeMasked(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	past := "db.people?snapshot-id=" + g.Get(peoplePath).Get("metadata.current-snapshot-id").Raw
+	policy := g.restrict("db.people", emailIsNull)
+	g.Post(rowsIngest+"db.people?full-refresh", `{"id":5}`).Want(http.StatusOK)
+	g.analyst.Get(rowsRoute+past).WantError(http.StatusForbidden, "save the policy again")
+
+	g.Do(http.MethodPut, policy, "{"+emailIsNull+"}").Want(http.StatusOK)
+	g.wantNoEmail(g.analyst, past)
+	g.tag("db.people.email", "PII")
+	g.Do(http.MethodPut, policy, "{"+piiIsNull+"}").Want(http.StatusOK)
+	g.wantNoEmail(g.analyst, past)
+	g.Do(http.MethodPut, policy, `{"row-filter":"email IS NULL"}`).WantError(http.StatusBadRequest, `no column "email"`)
+}
+
+func TestAColumnNamedAsItWasSentIsSuggested(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Post(rowsIngest+"db.t", `{"CardNo":"x"}`).Want(http.StatusOK)
+	const suggestion = `did you mean "card_no"?`
+	g.Post(objectTagsPath, tagRequest("db.t.CardNo", "PII")).WantError(http.StatusBadRequest, suggestion)
+	g.Post(policiesPath, policyRequest("db.t", `"masks":[{"column":"CardNo","mask":"null"}]`)).WantError(http.StatusBadRequest, suggestion)
+	g.restrict("db", `"row-filter":"CardNo = 'x'"`)
+	g.analyst.Get(rowsRoute+"db.t").WantError(http.StatusForbidden, suggestion)
+}
+
+func TestAFilterByNameClosesATableWhoseColumnsSwapNames(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.restrict("db", `"row-filter":"country <> 'DE'"`)
+	g.evolve("people", changing("id", map[string]any{"country": 50})).Want(http.StatusOK)
+	g.Post(rowsIngest+"db.people", `{"id":5,"country":"FR"}`).Want(http.StatusOK)
+	require.Equal(t, "5", rowsIDs(g.analyst, "db.people", ""), "a column that is added again takes the dropped one's place")
+
+	swap := changing("name", map[string]any{"country": "email", "email": "country"})
+	g.evolve("people", swap).Want(http.StatusOK)
+	g.analyst.Get(rowsRoute+"db.people").WantError(http.StatusForbidden, `from the one that is now "email"`)
+	g.evolve("people", swap).Want(http.StatusOK)
+	require.Equal(t, "5", rowsIDs(g.analyst, "db.people", ""))
+}
+
 func TestAFailedReadTellsARestrictedCallerNoPath(t *testing.T) {
 	t.Parallel()
 	g := startGoverned(t)

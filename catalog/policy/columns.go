@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/apache/iceberg-go"
 
@@ -61,9 +63,34 @@ func (l layout) find(name string) (*field, error) {
 		}
 	}
 	if len(alike) != 1 {
-		return nil, fmt.Errorf("the table has no column %.255q", name)
+		return nil, l.missing(name)
 	}
 	return alike[0], nil
+}
+
+// missing suggests the column that ingest may have made of a name. To take it unasked could
+// filter by the wrong one.
+func (l layout) missing(name string) error {
+	var meant []string
+	for _, f := range l {
+		if letters(f.fullName()) == letters(name) {
+			meant = append(meant, f.fullName())
+		}
+	}
+	if len(meant) == 0 {
+		return fmt.Errorf("the table has no column %.255q", name)
+	}
+	return fmt.Errorf("the table has no column %.255q; did you mean %q?", name, slices.Min(meant))
+}
+
+// letters returns a name's letters and digits, in lower case.
+func letters(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, name)
 }
 
 // Columns knows a table's fields in every schema that it has had. It is safe for concurrent use.
@@ -72,14 +99,16 @@ type Columns struct {
 	current layout
 	// layouts are all of them, by schema id.
 	layouts map[int]layout
-	// names are the folded names that an id has had. Reach has the ids that have had a name, or one derived from it.
+	// names are the folded names that an id has had.
 	names map[int][]string
-	reach map[string][]int
+	// alike has the ids that have had a name or been a variant of it, and reach its flattened members too.
+	// Both are in order of the schema in which they first did.
+	alike, reach map[string][]int
 }
 
 // ColumnsOf indexes a table's fields.
 func ColumnsOf(table *metadata.Table) *Columns {
-	c := &Columns{table: table, layouts: map[int]layout{}, names: map[int][]string{}, reach: map[string][]int{}}
+	c := &Columns{table: table, layouts: map[int]layout{}, names: map[int][]string{}, alike: map[string][]int{}, reach: map[string][]int{}}
 	for _, schema := range table.Schemas() {
 		c.layouts[schema.ID] = layoutOf(schema)
 		for id, f := range c.layouts[schema.ID] {
@@ -87,11 +116,12 @@ func ColumnsOf(table *metadata.Table) *Columns {
 			if slices.Contains(c.names[id], name) {
 				continue
 			}
-			c.names[id] = append(c.names[id], name)
-			for end := 1; end <= len(name); end++ {
-				if end == len(name) || strings.HasPrefix(name[end:], memberInfix) {
-					c.reach[name[:end]] = append(c.reach[name[:end]], id)
-				}
+			c.names[id], c.alike[name] = append(c.names[id], name), append(c.alike[name], id)
+			if at := strings.LastIndex(name, variantInfix); at > 0 {
+				c.alike[name[:at]] = append(c.alike[name[:at]], id)
+			}
+			for _, stem := range append(stems(name), name) {
+				c.reach[stem] = append(c.reach[stem], id)
 			}
 		}
 	}
@@ -99,13 +129,56 @@ func ColumnsOf(table *metadata.Table) *Columns {
 	return c
 }
 
-// Find returns a field of the current schema. That of a struct is named with dots.
+// stems returns the names of which one may be a flattened member: a and a__b for a__b__c.
+func stems(name string) (found []string) {
+	for end := 1; end < len(name); end++ {
+		if strings.HasPrefix(name[end:], memberInfix) {
+			found = append(found, name[:end])
+		}
+	}
+	return found
+}
+
+// Find returns a field, which is named with dots if it is a struct's. It may have been dropped:
+// earlier snapshots still show it.
 func (c *Columns) Find(name string) (auth.Column, error) {
-	f, err := c.current.find(name)
+	f, err := c.find(name)
 	if err != nil {
 		return auth.Column{}, err
 	}
 	return auth.Column{ID: f.ID, Name: f.fullName()}, nil
+}
+
+func (c *Columns) find(name string) (*field, error) {
+	f, missing := c.current.find(name)
+	if missing == nil {
+		return f, nil
+	}
+	for _, schema := range slices.Backward(c.table.Schemas()) {
+		if f, err := c.layouts[schema.ID].find(name); err == nil {
+			return cmp.Or(c.current[f.ID], f), nil
+		}
+	}
+	return nil, missing
+}
+
+// heir returns the field that a filter by name tests. That is none while a column that had the
+// name earlier lives on under another, as after a swap.
+func (c *Columns) heir(name string) (*field, error) {
+	f, err := c.current.find(name)
+	if err != nil {
+		return nil, err
+	}
+	folded := Fold(f.fullName())
+	for _, id := range c.alike[folded] {
+		if id == f.ID {
+			break
+		}
+		if other := c.current[id]; other != nil && slices.Contains(c.names[id], folded) && Fold(other.fullName()) != folded {
+			return nil, fmt.Errorf("the name %q has passed to another column from the one that is now %q: give it back, or drop that one", name, other.fullName())
+		}
+	}
+	return f, nil
 }
 
 // Name returns a column's name in the current schema, or else the name that it was known by.
@@ -121,17 +194,22 @@ func (c *Columns) Name(column auth.Column) (name string, present bool) {
 // members. Names count as well as ids because a column that is dropped and added again gets a new
 // id, and because Trino's rules go by name, in every snapshot alike.
 func (c *Columns) kin(columns ...auth.Column) map[int]bool {
-	found := map[int]bool{}
-	var pending []int
+	var ids []int
 	for _, column := range columns {
-		pending = append(append(pending, column.ID), c.reach[Fold(column.Name)]...)
+		ids = append(append(ids, column.ID), c.reach[Fold(column.Name)]...)
 	}
+	return c.spread(ids, c.reach)
+}
+
+// spread returns some ids, and all that their names lead to in an index.
+func (c *Columns) spread(pending []int, index map[string][]int) map[int]bool {
+	found := map[int]bool{}
 	for len(pending) > 0 {
 		id := pending[0]
 		if pending = pending[1:]; !found[id] {
 			found[id] = true
 			for _, name := range c.names[id] {
-				pending = append(pending, c.reach[name]...)
+				pending = append(pending, index[name]...)
 			}
 		}
 	}
@@ -148,6 +226,30 @@ func (c *Columns) around(ids map[int]bool) (tops []auth.Column) {
 		}
 	}
 	return tops
+}
+
+// holders returns the columns that may have unflattened what others have flattened. Each load
+// chooses for itself, so the value of a__b may stand in a, or in a variant of a, as JSON text.
+func (c *Columns) holders(names []string) map[int]bool {
+	var ids []int
+	seen := map[string]bool{}
+	for _, name := range names {
+		for _, stem := range stems(name) {
+			if !seen[stem] {
+				seen[stem], ids = true, append(ids, c.alike[stem]...)
+			}
+		}
+	}
+	return c.spread(slices.DeleteFunc(ids, func(id int) bool { return !c.takesObjects(id) }), c.alike)
+}
+
+func (c *Columns) takesObjects(id int) bool {
+	for _, l := range c.layouts {
+		if f := l[id]; f != nil && (f.Type == iceberg.PrimitiveTypes.String || !isPlain(f.Type)) {
+			return true
+		}
+	}
+	return false
 }
 
 // allBut returns the top-level columns of every schema, apart from some and their variants.

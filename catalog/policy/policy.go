@@ -45,7 +45,9 @@ func (r *Rules) Add(p *auth.Policy, tags map[string]string, columns []auth.Tagge
 	for _, m := range p.Masks {
 		rule := maskRule{kind: m.Kind, value: m.Value}
 		if m.TagKey == "" {
-			rule.column, rule.namedBy = &m.Column, p.ID
+			if rule.column = &m.Column; !m.Dropped {
+				rule.namedBy = p.ID
+			}
 			r.masks = append(r.masks, rule)
 			continue
 		}
@@ -69,6 +71,9 @@ func (r *Rules) Add(p *auth.Policy, tags map[string]string, columns []auth.Tagge
 func (r *Rules) Withhold(column auth.Column) {
 	r.masks = append(r.masks, maskRule{column: &column, kind: Null})
 }
+
+// WithholdMember masks with null whatever holds a member of the rows, named as ingest flattens it.
+func (r *Rules) WithholdMember(name string) { r.Withhold(auth.Column{ID: -1, Name: name}) }
 
 // Compile checks a policy's filter and masks, and gives them the form that is stored. Columns is
 // nil for a policy on a namespace or lakehouse. It leaves it to its caller to check the tags.
@@ -123,10 +128,11 @@ func compileMask(given spec.Mask, columns *Columns) (m auth.Mask, err error) {
 	case columns == nil:
 		return m, fmt.Errorf(`only a policy on one table can name a "column", since a rename would uncover it elsewhere: tag the columns, and give the "tag"`)
 	}
-	if m.Column, err = columns.Find(given.Column); err != nil {
+	f, err := columns.find(given.Column)
+	if err != nil {
 		return m, err
 	}
-	f := columns.current[m.Column.ID]
+	m.Column, m.Dropped = auth.Column{ID: f.ID, Name: f.fullName()}, columns.current[f.ID] == nil
 	if f.top != f.ID && m.Kind != Null {
 		return m, fmt.Errorf("%q lies inside another column, which is then masked as a whole, and only with null", given.Column)
 	}

@@ -29,7 +29,7 @@ func (r *Rules) Bind(columns *Columns) (*Restriction, error) {
 	bound := &Restriction{columns: columns, masks: columns.masked(r.masks)}
 	for _, rule := range r.masks {
 		if rule.namedBy != "" && columns.current[rule.column.ID] == nil {
-			return nil, fmt.Errorf("the policy %s masks the column %q, which has been dropped: replace the policy", rule.namedBy, rule.column.Name)
+			return nil, fmt.Errorf("the policy %s masks the column %q, which has been dropped: save the policy again, with or without that mask", rule.namedBy, rule.column.Name)
 		}
 	}
 	for _, p := range r.Policies {
@@ -50,7 +50,7 @@ func (c *Columns) resolve(e *Expression, ids map[string]int) (err error) {
 		id, byID := ids[test.Term]
 		f := c.current[id]
 		if !byID {
-			if f, err = c.current.find(test.Term); err != nil {
+			if f, err = c.heir(test.Term); err != nil {
 				return err
 			}
 		} else if f == nil {
@@ -119,8 +119,21 @@ func (c *Columns) masked(rules []maskRule) map[int]maskRule {
 			columns = []auth.Column{*rule.column}
 		}
 		kin := c.kin(columns...)
+		around := c.kin(c.around(kin)...)
+		var names []string
+		if rule.column != nil {
+			names = append(names, Fold(rule.column.Name))
+		}
+		for id := range kin {
+			names = append(names, c.names[id]...)
+		}
+		for id := range c.holders(names) {
+			if !kin[id] {
+				around[id] = true
+			}
+		}
 		add(kin, rule)
-		add(c.kin(c.around(kin)...), maskRule{kind: Null})
+		add(around, maskRule{kind: Null})
 	}
 	return masks
 }
