@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -51,6 +52,23 @@ func (d *Directory) Roles(ctx context.Context, who *Principal) (roles []spec.Rol
 	return roles, err
 }
 
+// RoleWarnings tells of a role that no principal has, and that may be misspelt. It is no error: a
+// role needs no creating, and an identity provider's shows only once someone signs in with it.
+func RoleWarnings(tx metastore.Reader, role string) ([]string, error) {
+	if role == "" {
+		return nil, nil
+	}
+	for p, err := range principals.Scan(tx) {
+		if err != nil {
+			return nil, err
+		}
+		if p.addClaimedRoles(); slices.Contains(p.Roles, role) {
+			return nil, nil
+		}
+	}
+	return []string{fmt.Sprintf("no principal has the role %q, so this holds for nobody yet: check its spelling", role)}, nil
+}
+
 // SetRole gives a role to its members, and takes it from all others.
 func (d *Directory) SetRole(ctx context.Context, who *Principal, role spec.Role) (spec.Role, error) {
 	role.Members = sortedSet(role.Members)
@@ -69,7 +87,7 @@ func (d *Directory) DeleteRole(ctx context.Context, who *Principal, name string)
 		}
 		revoked, err := revokeFrom(tx, Subject(rolePrefix+name))
 		if err == nil && members+revoked == 0 {
-			return spec.ErrNotFound.Errorf("no principal has the role %q, and no grant names it", name)
+			return spec.ErrNotFound.Errorf("no principal has the role %q, and no grant or policy names it", name)
 		}
 		return err
 	})

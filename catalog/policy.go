@@ -26,13 +26,16 @@ func (c *Catalog) CreatePolicy(ctx context.Context, caller Caller, given spec.Po
 		default:
 			created, err = c.putPolicy(tx, caller, auth.Policy{Subject: subject}, given, at, columns)
 		}
+		if err == nil {
+			created.Warnings, err = auth.RoleWarnings(tx, given.Role)
+		}
 		return err
 	})
 	return created, err
 }
 
 // ReplacePolicy gives a policy another row filter and other masks, with no moment in which it has neither.
-func (c *Catalog) ReplacePolicy(ctx context.Context, caller Caller, id string, given spec.Policy) (replaced spec.Policy, err error) {
+func (c *Catalog) ReplacePolicy(ctx context.Context, caller Caller, id string, rules spec.PolicyRules) (replaced spec.Policy, err error) {
 	var old *auth.Policy
 	find := func(tx metastore.Reader) (at site, err error) {
 		old, at, err = c.managedPolicy(tx, caller, id)
@@ -40,7 +43,7 @@ func (c *Catalog) ReplacePolicy(ctx context.Context, caller Caller, id string, g
 	}
 	err = c.govern(ctx, caller, find, func(tx metastore.Tx, at site, columns *policy.Columns) (err error) {
 		caller.Trail.Note("was", policySummary(policy.Describe(old, columns)))
-		replaced, err = c.putPolicy(tx, caller, *old, given, at, columns)
+		replaced, err = c.putPolicy(tx, caller, *old, spec.Policy{RowFilter: rules.RowFilter, Masks: rules.Masks}, at, columns)
 		return err
 	})
 	return replaced, err

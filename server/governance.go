@@ -79,14 +79,11 @@ func createPolicy(r *request) error {
 }
 
 func replacePolicy(r *request) error {
-	var req struct {
-		RowFilter spec.RowFilter `json:"row-filter"`
-		Masks     []spec.Mask    `json:"masks"`
-	}
-	if err := r.decodeTargeted(&req); err != nil {
+	var rules spec.PolicyRules
+	if err := r.decodeTargeted(&rules); err != nil {
 		return err
 	}
-	return r.result(r.server.catalog.ReplacePolicy(r.ctx(), r.caller, r.Param("id"), spec.Policy{RowFilter: req.RowFilter, Masks: req.Masks}))
+	return r.result(r.server.catalog.ReplacePolicy(r.ctx(), r.caller, r.Param("id"), rules))
 }
 
 func deletePolicy(r *request) error {

@@ -87,6 +87,8 @@ type Grant struct {
 	Tags TagExpression `json:"tags,omitempty"`
 	// Dropped marks a grant on a table or view that was dropped, and whose files it still guards.
 	Dropped bool `json:"dropped,omitempty"`
+	// Warnings are only in the reply that creates it.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // GrantsResponse is one page of grants.

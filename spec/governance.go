@@ -73,6 +73,14 @@ type Policy struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// Broken says why the policy no longer fits its table. Its subject reads nothing there meanwhile.
 	Broken string `json:"broken,omitempty"`
+	// Warnings are only in the reply that creates it.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// PolicyRules replace all of a policy's.
+type PolicyRules struct {
+	RowFilter RowFilter `json:"row-filter,omitempty"`
+	Masks     []Mask    `json:"masks,omitempty"`
 }
 
 // RowFilter is a condition such as country = 'US', or the JSON text of an Iceberg expression.

@@ -90,6 +90,7 @@ func createGrantCommand() *cobra.Command {
 		if err := s.do(http.MethodPost, adminAPI+"/grants", grant, &grant); err != nil {
 			return err
 		}
+		s.warn(grant.Warnings)
 		return s.done(grant, "Granted %s, as the grant %s.", spellGrant(grant), grant.ID)
 	}))
 }

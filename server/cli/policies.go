@@ -40,6 +40,7 @@ func (s *session) showPolicy(p spec.Policy) error {
 	return s.show(p, func() {
 		row := policyRow(p)
 		s.out.Facts("Policy", row[0], "For", row[1], "On", row[2], "Row filter", row[3], "Masks", row[4], "Broken", row[5])
+		s.warn(p.Warnings)
 	})
 }
 
@@ -163,7 +164,7 @@ What you leave out stays. Any --mask or --mask-tag replaces all of its masks.
 			policy.Masks = newMasks
 		}
 		var changed spec.Policy
-		if err := s.do(http.MethodPut, adminAPI+"/policies/"+segment(args[0]), map[string]any{"row-filter": policy.RowFilter, "masks": policy.Masks}, &changed); err != nil {
+		if err := s.do(http.MethodPut, adminAPI+"/policies/"+segment(args[0]), spec.PolicyRules{RowFilter: policy.RowFilter, Masks: policy.Masks}, &changed); err != nil {
 			return err
 		}
 		return s.showPolicy(changed)

@@ -200,7 +200,8 @@ func createGrant(v *visit, form url.Values) (outcome, error) {
 		grant.Lakehouse = form.Get("lakehouse")
 	}
 	grant.Principal, grant.Role = subject(form)
-	return outcome{Notice: "Granted " + grant.Privilege + " to " + form.Get("subject") + "."}, v.post(adminPath+"/grants", grant, nil)
+	err := v.post(adminPath+"/grants", grant, &grant)
+	return outcome{Notice: warned("Granted "+grant.Privilege+" to "+form.Get("subject")+".", grant.Warnings)}, err
 }
 
 func deleteGrant(v *visit, form url.Values) (outcome, error) {

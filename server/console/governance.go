@@ -121,11 +121,12 @@ func savePolicy(v *visit, form url.Values) (outcome, error) {
 	}
 	done := outcome{Notice: "Saved the policy. It holds from the next request."}
 	if id := form.Get("id"); id != "" {
-		return done, v.call(http.MethodPut, adminPath+"/policies/"+url.QueryEscape(id), map[string]any{"row-filter": policy.RowFilter, "masks": policy.Masks}, nil)
+		return done, v.call(http.MethodPut, adminPath+"/policies/"+url.QueryEscape(id), spec.PolicyRules{RowFilter: policy.RowFilter, Masks: policy.Masks}, nil)
 	}
 	policy.Lakehouse, policy.Namespace, policy.Table = v.At.Lakehouse, v.At.Namespace, v.At.Name
 	policy.Principal, policy.Role = subject(form)
-	return done, v.post(adminPath+"/policies", policy, nil)
+	err := v.post(adminPath+"/policies", policy, &policy)
+	return outcome{Notice: warned(done.Notice, policy.Warnings)}, err
 }
 
 func deletePolicy(v *visit, form url.Values) (outcome, error) {

@@ -198,6 +198,7 @@ components:
         row-filter-expression: {readOnly: true, type: object, additionalProperties: true, description: The row filter as the Iceberg expression that is stored.}
         dropped: {type: boolean, readOnly: true, description: "The table was dropped, and the policy still guards its files."}
         broken: {type: string, readOnly: true, description: Why the policy no longer fits its table. Its subject reads nothing there meanwhile.}
+        warnings: {type: array, items: {type: string}, readOnly: true, description: "Only in the reply that creates it, such as that no principal has the role."}
     Restriction:
       description: What all of a principal's policies together leave it of a table.
       type: object

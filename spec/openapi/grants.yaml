@@ -115,6 +115,7 @@ components:
         table: {type: string}
         tags: {$ref: "#/components/schemas/TagExpression"}
         dropped: {type: boolean, readOnly: true, description: "The table was dropped, and the grant still guards its files."}
+        warnings: {type: array, items: {type: string}, readOnly: true, description: "Only in the reply that creates it, such as that no principal has the role."}
     AuditEntry:
       type: object
       required: [time, action, outcome]
