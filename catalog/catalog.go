@@ -60,6 +60,9 @@ type Caller struct {
 	*auth.Principal
 	// Receipt is nil unless the request has an idempotency key.
 	Receipt *Receipt
+
+	// rebuilding marks a recovery, which only repeats changes that were made before.
+	rebuilding bool
 }
 
 const lakehouseIDs = metastore.Records[string]("lakehouse") // by name

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"tarn/auth"
 	"tarn/catalog/metadata"
@@ -35,14 +37,37 @@ func (p *place) checkArrival(tx metastore.Reader, o *object, from []string) erro
 			}
 		}
 	}
+	if err := p.checkReclassed(tx, before.tags, after.tags); err != nil {
+		return err
+	}
 	if before.rules.Restrict() || after.rules.Restrict() || before.singled || after.singled {
 		return p.checkNoCluster(tx, "the name "+p.name.String()+" to a table that is restricted")
 	}
 	return nil
 }
 
+// checkReclassed fails if a table would trade an inherited tag that keeps a grant from it for one that the grant names.
+func (p *place) checkReclassed(tx metastore.Reader, before, after map[string]string) error {
+	if maps.Equal(before, after) {
+		return nil
+	}
+	byTag, err := auth.TagGrants(tx, nil, p.containers...)
+	for _, grant := range byTag {
+		for _, key := range slices.Sorted(maps.Keys(grant.Tags)) {
+			if was, is := before[key], after[key]; was != "" && !slices.Contains(grant.Tags[key], was) && slices.Contains(grant.Tags[key], is) {
+				return spec.ErrConflict.Errorf("as %s, the table would have the tag %s=%s in place of %s, which lets the grant %s reach it: first set the value that it is to have on the table itself",
+					p.name, key, is, was, grant.ID)
+			}
+		}
+	}
+	return err
+}
+
 // checkNoCluster fails while a Trino goes by rules that it fetched earlier, and that go by name.
 func (p *place) checkNoCluster(tx metastore.Reader, giving string) error {
+	if p.caller.rebuilding {
+		return nil
+	}
 	clusters, err := auth.Clusters(tx)
 	for _, cluster := range clusters {
 		for _, name := range cluster.Catalogs {
@@ -152,65 +177,51 @@ func (p *place) forgetNamespace(tx metastore.Tx) error {
 	return errors.Join(err, auth.Forget(tx, p.object.ID))
 }
 
-// succeed gives the place's table the tags and policies of a dropped one, if it is that very table,
-// registered anew.
+// succeed gives the place's table the tags, policies and family of a dropped one, if it is that
+// very table, registered anew.
 func (p *place) succeed(tx metastore.Tx, t *tombstone) error {
 	if p.kind != KindTable || t.Object.UUID != p.object.UUID {
 		return nil
 	}
-	if err := p.checkArrival(tx, &t.Object, t.Containers); err != nil {
+	covering := []string{t.Object.ID}
+	if p.caller.rebuilding {
+		// A recovery cannot choose the namespace, so the table brings along what it would lose.
+		for _, id := range slices.Backward(t.Containers) {
+			if !slices.Contains(p.containers, id) {
+				covering = append(covering, id)
+			}
+		}
+	} else if err := p.checkArrival(tx, &t.Object, t.Containers); err != nil {
 		return err
 	}
-	tagging, policies, err := coverOf(tx, t.Object.ID)
-	if err != nil {
-		return err
-	}
-	if s, err := assess(tx, nil, t.Containers, &t.Object, auth.None); err != nil {
-		return err
-	} else if s.rules.Closed != "" {
-		p.object.Lineage = t.Object.Lineage
-		if err := offspring.Put(tx, &p.object.ID, p.object.parent(), p.object.ID); err != nil {
+	for _, id := range covering {
+		tagging, policies, err := coverOf(tx, id)
+		if err = errors.Join(err, handDown(tx, p.object.ID, tagging, policies)); err != nil {
 			return err
 		}
 	}
-	return handDown(tx, p.object.ID, tagging, policies)
+	return p.object.takeFamily(tx, &t.Object)
 }
 
-// forget ends what is on a dropped object. The tables that derive from it keep its tags, and stay
-// closed to those whom it was restricted for.
-func (t *tombstone) forget(tx metastore.Tx) error {
-	governed, err := auth.Governed(tx)
-	var heirs []*string
-	if governed {
-		heirs, err = offspring.All(tx, t.Object.ID)
+// A name passes on no tags or policies, so whoever loads a dropped table anew is told.
+const droppedCovers = metastore.Records[bool]("dropped-cover") // by the name's key and the table's id
+
+func (p *place) noteCoverDropped(tx metastore.Tx) error {
+	if governed, err := auth.Governed(tx); !governed {
+		return err
 	}
-	if err == nil && len(heirs) > 0 {
-		err = t.closeHeirs(tx, heirs)
+	tagging, policies, err := coverOf(tx, p.object.ID)
+	if err != nil || tagging.Empty() && len(policies) == 0 {
+		return err
 	}
-	return errors.Join(err, auth.Forget(tx, t.Object.ID))
+	return droppedCovers.PutUntil(tx, time.Now().Add(defaultUndropPeriod), new(true), p.key(), p.object.ID)
 }
 
-func (t *tombstone) closeHeirs(tx metastore.Tx, heirs []*string) error {
-	s, err := assess(tx, nil, t.Containers, &t.Object, auth.None)
-	own, taggingErr := auth.TaggingOf(tx, t.Object.ID)
-	byTag, grantsErr := auth.TagGrants(tx, nil, t.Containers...)
-	subjects := map[auth.Subject]bool{}
-	for _, p := range s.rules.Policies {
-		subjects[p.Subject] = true
+// coverWarnings are for whoever creates a table in the place.
+func (p *place) coverWarnings(tx metastore.Reader) ([]string, error) {
+	if found, err := droppedCovers.First(tx, p.key()); found == nil {
+		return nil, err
 	}
-	for _, g := range byTag {
-		if len(s.columns) > 0 && g.Matches(s.tags) {
-			subjects[g.Subject] = true
-		}
-	}
-	closed, compileErr := policy.Compile(spec.Policy{RowFilter: "FALSE"}, nil)
-	var policies []*auth.Policy
-	for subject := range subjects {
-		policies = append(policies, &auth.Policy{Subject: subject, Lakehouse: t.Was.Lakehouse, Filter: closed.Filter})
-	}
-	err = errors.Join(err, taggingErr, grantsErr, compileErr)
-	for _, heir := range heirs {
-		err = errors.Join(err, handDown(tx, *heir, auth.Tagging{Tags: own.Tags}, policies))
-	}
-	return err
+	return []string{fmt.Sprintf("an earlier %s was dropped with tags or policies of its own, and this one has none of them: "+
+		"set them again, and another time load with full-refresh, which keeps them", p.name)}, nil
 }

@@ -39,7 +39,7 @@ func (t *tombstone) managedBy(tx metastore.Reader, caller Caller) (bool, error) 
 
 // end forgets a dropped object.
 func (t *tombstone) end(tx metastore.Tx) error {
-	return errors.Join(releaseClaims(tx, t.Object.Claims...), t.forget(tx), forgetUpkeep(tx, t.Was.Lakehouse, t.Object.ID), t.remove(tx))
+	return errors.Join(releaseClaims(tx, t.Object.Claims...), t.leaveFamily(tx), auth.Forget(tx, t.Object.ID), forgetUpkeep(tx, t.Was.Lakehouse, t.Object.ID), t.remove(tx))
 }
 
 func claimsOf(dropped []*tombstone) (locations []storage.Location) {
@@ -84,7 +84,7 @@ func (l *Lakehouse) drop(ctx context.Context, caller Caller, kind Kind, name spe
 		if err := also(tx, t); err != nil {
 			return err
 		}
-		return errors.Join(p.unlink(tx), offspring.Delete(tx, o.parent(), o.ID), auth.MoveGrants(tx, o.ID, nil), cancelAppointment(tx, o.ID), t.put(tx))
+		return errors.Join(p.noteCoverDropped(tx), p.unlink(tx), auth.MoveGrants(tx, o.ID, nil), cancelAppointment(tx, o.ID), t.put(tx))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"tarn/auth"
 	"tarn/spec"
@@ -215,6 +216,9 @@ func (e *edit) create(tx metastore.Tx, callers []Caller) error {
 	created := &object{Kind: e.kind}
 	if e.parent != nil {
 		created.Lineage = e.parent.sharers()
+		if member, ok := strings.CutPrefix(e.name.Name, e.Parent.Name+memberInfix); ok {
+			created.Member = member
+		}
 	} else if e.Parent.Name != "" {
 		return spec.ErrCommitFailed.Errorf("the table %s, from which %s derives, was dropped or renamed meanwhile", e.Parent, e.name)
 	}

@@ -83,9 +83,9 @@ func (l *Lakehouse) ExpireSnapshots(ctx context.Context, caller Caller, table *T
 		return updates
 	}, func(tx metastore.Tx) error {
 		// The tables that derive from this one keep what its history needs of theirs.
-		children, err := offspring.All(tx, table.ID)
-		for _, id := range children {
-			err = errors.Join(err, notePolicy(tx, &object{Kind: KindTable, ID: *id}))
+		children, err := childrenOf(tx, table.ID)
+		for _, child := range children {
+			err = errors.Join(err, notePolicy(tx, child.object))
 		}
 		for _, record := range records {
 			err = errors.Join(err, expired.Put(tx, record, table.ID, record.Key))

@@ -51,6 +51,9 @@ func (c *Catalog) Grant(ctx context.Context, caller Caller, grant spec.Grant) (s
 	grant.Dropped = false
 	err = c.update(ctx, []Caller{caller}, func(tx metastore.Tx) error {
 		on, err := c.target(tx, caller, grant, auth.Manage)
+		if err == nil {
+			err = mayWiden(tx, caller, on)
+		}
 		if err != nil {
 			return err
 		}
@@ -61,13 +64,35 @@ func (c *Catalog) Grant(ctx context.Context, caller Caller, grant spec.Grant) (s
 		if stored.Tags, err = checkExpression(tx, grant); err != nil {
 			return err
 		}
-		if stored.Subject, err = auth.FindSubject(tx, grant.Principal, grant.Role); err == nil {
+		if stored.Subject, err = auth.FindSubject(tx, grant.Principal, grant.Role); err != nil {
+			return err
+		}
+		if grant.Warnings, err = auth.RoleWarnings(tx, grant.Role); err == nil {
 			grant.ID, err = auth.AddGrant(tx, stored)
 		}
 		caller.Trail.Note("grant", grant.ID+": "+summary(grant))
 		return err
 	})
 	return grant, err
+}
+
+// mayWiden keeps whoever is under a policy from granting others what is hidden from itself. It
+// may grant only on a view, or on a table of which it sees all, and all that shares its grants.
+func mayWiden(tx metastore.Reader, caller Caller, on site) error {
+	if bound, err := auth.UnderPolicy(tx, caller.Principal, on.Lakehouse); !bound {
+		return err
+	}
+	refusal := spec.ErrForbidden.Errorf("principal %s is itself under a policy in this lakehouse, so it may grant only on single tables of which nothing is hidden from it", caller.Name)
+	if on.Kind.class() != KindTable.class() {
+		return refusal
+	}
+	children, err := childrenOf(tx, on.id())
+	for _, child := range children {
+		if managed, err := child.managedBy(tx, caller); !managed {
+			return cmp.Or(err, refusal)
+		}
+	}
+	return err
 }
 
 // ChangeGrant gives a grant another privilege.
@@ -77,6 +102,12 @@ func (c *Catalog) ChangeGrant(ctx context.Context, caller Caller, id, privilegeN
 		return changed, err
 	}
 	err = c.manageGrant(ctx, caller, id, func(tx metastore.Tx, grant *auth.Grant, was spec.Grant) error {
+		if privilege > grant.Privilege {
+			on, err := siteOf(tx, grant.Object)
+			if err = cmp.Or(err, mayWiden(tx, caller, on)); err != nil {
+				return err
+			}
+		}
 		changed, grant.Privilege = was, privilege
 		changed.Privilege = privilegeName
 		caller.Trail.Note("privilege", privilegeName)

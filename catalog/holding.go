@@ -163,7 +163,7 @@ func (c Custodian) Point(ctx context.Context, kind Kind, name spec.Identifier, f
 	e := register(kind, name.Namespace, spec.RegisterRequest{Name: name.Name, MetadataLocation: file, Overwrite: true})
 	e.StageOptions = StageOptions{CreateNamespace: true, Parent: spec.Identifier{Namespace: name.Namespace, Name: parent}}
 	e.steward, e.mark = true, func(tx metastore.Tx, e *edit) error { return e.recoverOrigin(tx) }
-	return c.commit(ctx, []Caller{c.Caller}, e)
+	return c.commit(ctx, []Caller{{Principal: c.Caller.Principal, rebuilding: true}}, e)
 }
 
 // Forget removes an object, dropped or not, with its claims and grants. It deletes no file.
@@ -182,7 +182,7 @@ func (c Custodian) Forget(ctx context.Context, h Holding) error {
 	})
 }
 
-// Reprieve calls off a dropped table's delayed purge, and starts the time for its undrop again.
+// Reprieve calls off a dropped table's purge, and starts the time for its undrop again.
 func (c Custodian) Reprieve(ctx context.Context, h Holding) error {
 	return c.catalog.keep(ctx, nil, func(tx metastore.Tx) error {
 		t, err := tombstones.Get(tx, h.ID)
@@ -190,8 +190,8 @@ func (c Custodian) Reprieve(ctx context.Context, h Holding) error {
 			return err
 		}
 		err = t.remove(tx)
-		t.Doomed, t.Until = false, time.Now().Add(defaultUndropPeriod).UTC()
-		return errors.Join(err, t.put(tx))
+		t.Doomed, t.Purging, t.Until = false, false, time.Now().Add(defaultUndropPeriod).UTC()
+		return errors.Join(err, purges.Delete(tx, h.ID), t.put(tx))
 	})
 }
 

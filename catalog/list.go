@@ -70,28 +70,3 @@ func (l *Lakehouse) enter(tx metastore.Reader, caller Caller, namespace spec.Nam
 	}
 	return append(slices.Clip(p.containers), p.object.ID), nil
 }
-
-// Derived returns the tables that derive from a table, wherever they have been moved since.
-func (l *Lakehouse) Derived(ctx context.Context, caller Caller, parent *Table) (names []spec.Identifier, err error) {
-	if parent.ID == "" {
-		return nil, nil
-	}
-	err = l.view(ctx, func(tx metastore.Reader) error {
-		names = nil
-		if _, err := l.find(tx, caller, KindTable, parent.Name, auth.List); err != nil {
-			return err
-		}
-		for id, err := range offspring.Scan(tx, parent.ID) {
-			if err != nil {
-				return err
-			}
-			at, err := addresses.Get(tx, *id)
-			if err != nil {
-				return err
-			}
-			names = append(names, at.Name)
-		}
-		return nil
-	})
-	return names, err
-}

@@ -3,7 +3,6 @@ package catalog
 import (
 	"crypto/rand"
 	"errors"
-	"slices"
 
 	"tarn/auth"
 	"tarn/spec"
@@ -66,6 +65,8 @@ type object struct {
 	Origin *origin `json:"origin,omitempty"`
 	// Lineage holds the ids of the tables that this one derives from and shares grants with, its parent last.
 	Lineage []string `json:"lineage,omitempty"`
+	// Member is what followed the parent's name and "__" in its first name: the array whose elements it holds, or rejectedMember.
+	Member string `json:"member,omitempty"`
 }
 
 // address leads from an object's id back to its name.
@@ -78,18 +79,7 @@ type address struct {
 const (
 	entries   = metastore.Records[object]("entry")    // by container's id, class and name
 	addresses = metastore.Records[address]("address") // by id
-	offspring = metastore.Records[string]("derived")  // by parent's id and id
 )
-
-func (o *object) parent() string {
-	if len(o.Lineage) == 0 {
-		return ""
-	}
-	return o.Lineage[len(o.Lineage)-1]
-}
-
-// sharers returns the ids whose grants hold for the object, its containers aside.
-func (o *object) sharers() []string { return append(slices.Clip(o.Lineage), o.ID) }
 
 // insert puts a new object in a free place. A derived table shares its parent's grants; anything
 // else is managed by its creator.
@@ -99,7 +89,7 @@ func (p *place) insert(tx metastore.Tx, o *object) error {
 	switch {
 	case err != nil:
 	case o.parent() != "":
-		err = offspring.Put(tx, &o.ID, o.parent(), o.ID)
+		err = o.joinParent(tx)
 	case !p.caller.IsAdmin():
 		_, err = auth.AddGrant(tx, auth.Grant{Subject: p.caller.Subject(), Privilege: auth.Manage, Object: o.ID, Ancestors: p.containers})
 	}

@@ -57,6 +57,19 @@ func (p *place) site() site {
 	return site{address: address{Lakehouse: p.lakehouse.id, Kind: p.object.Kind, Name: p.name}, containers: p.containers, object: p.object}
 }
 
+// save stores the site's object, or the tombstone that holds it.
+func (s site) save(tx metastore.Tx) error {
+	if !s.dropped {
+		return entries.Put(tx, s.object, s.containers[len(s.containers)-1], s.Kind.class(), s.Name.Name)
+	}
+	t, err := tombstones.Get(tx, s.object.ID)
+	if err != nil {
+		return err
+	}
+	t.Object = *s.object
+	return tombstones.Put(tx, t, s.object.ID)
+}
+
 func (s site) id() string {
 	if s.object == nil {
 		return s.Lakehouse

@@ -27,6 +27,8 @@ type standing struct {
 	rules   policy.Rules
 	// singled says that its own tags may set it apart from its neighbours for a grant by tag.
 	singled bool
+	// byTag says that only a grant by tag lets it be read, and forChild that a child table's rules reach it.
+	byTag, forChild bool
 }
 
 // usable returns what a principal may do itself, with the files or the metadata. A trusted engine
@@ -48,6 +50,8 @@ func (s *standing) cause() string {
 		return s.rules.Closed
 	case len(s.rules.Policies) > 0:
 		return "rows or columns are hidden from it by the policy " + s.policyIDs()
+	case s.forChild:
+		return "rows or columns are hidden from it in a child table, whose values this one may hold as JSON text"
 	}
 	return "its grant by tag leaves out some of the columns"
 }
@@ -82,31 +86,24 @@ func assess(tx metastore.Reader, who *auth.Principal, containers []string, o *ob
 		o = &object{Kind: KindTable}
 	}
 	s, err := assessAlone(tx, who, containers, o, plain)
-	// A derived table holds its parent's values in other shapes, which no filter or mask follows.
-	for i := 0; i < len(o.Lineage) && err == nil; i++ {
-		var restricted bool
-		if restricted, err = restrictedOn(tx, who, o.Lineage[i]); restricted {
-			s.rules.Closed = "it is restricted on the table that this one derives from"
-		}
+	if err == nil && o.Kind == KindTable && o.ID != "" && (who == nil || !who.IsAdmin()) {
+		err = s.heedFamily(tx, who, containers[0], o)
 	}
 	return s, err
 }
 
-func restrictedOn(tx metastore.Reader, who *auth.Principal, id string) (bool, error) {
-	at, err := siteOf(tx, id)
-	if err != nil || at.object == nil {
-		return false, err
-	}
+// assessAt is assessAlone for a table that may have been dropped.
+func assessAt(tx metastore.Reader, who *auth.Principal, at site) (s standing, err error) {
 	plain := auth.None
 	if who != nil {
 		if plain, err = auth.Held(tx, who, at.ids()...); err != nil {
-			return false, err
+			return s, err
 		}
 	}
-	s, err := assessAlone(tx, who, at.containers, at.object, plain)
-	return s.rules.Restrict(), err
+	return assessAlone(tx, who, at.containers, at.object, plain)
 }
 
+// assessAlone leaves aside the tables that derive from the object, and those that it derives from.
 func assessAlone(tx metastore.Reader, who *auth.Principal, containers []string, o *object, plain auth.Privilege) (s standing, err error) {
 	var own *auth.Tagging
 	if s.tags, own, err = tagsOn(tx, slices.Concat(containers, o.sharers())...); err != nil {
@@ -117,7 +114,7 @@ func assessAlone(tx metastore.Reader, who *auth.Principal, containers []string, 
 	}
 	byTag, err := auth.TagGrants(tx, who, containers...)
 	s.granted, s.singled = max(plain, highest(byTag, s.tags)), len(byTag) > 0 && (!own.Empty() || o.Lineage != nil)
-	if err != nil || o.Kind != KindTable {
+	if s.byTag = plain < auth.Read && s.granted >= auth.Read; err != nil || o.Kind != KindTable {
 		return s, err
 	}
 	for _, column := range s.columns {

@@ -20,6 +20,8 @@ type survey struct {
 	namespaces []surveyed
 	// spellings counts the namespaces and tables behind each name that Trino knows.
 	spellings map[[2]string]int
+	// parents are the ids of the tables that others derive from.
+	parents map[string]bool
 }
 
 type surveyed struct {
@@ -57,7 +59,7 @@ func (c *Catalog) TrinoRules(ctx context.Context, cluster spec.TrinoCluster) (an
 			if l == nil || cluster.Paused {
 				continue
 			}
-			s := &survey{census: census, spellings: map[[2]string]int{}}
+			s := &survey{census: census, spellings: map[[2]string]int{}, parents: map[string]bool{}}
 			if err := s.walk(nil, []string{l.id}); err != nil {
 				return err
 			}
@@ -104,6 +106,7 @@ func (s *survey) walk(name spec.Namespace, ids []string) error {
 		case KindTable, KindView:
 			s.namespaces[here].tables = append(s.namespaces[here].tables, o)
 			s.spellings[[2]string{schema, policy.Fold(o.Name)}]++
+			s.parents[o.parent()] = true
 		}
 	}
 	return err
@@ -133,7 +136,7 @@ func (s *survey) judge(who *auth.Principal, cohort *trino.Cohort) (waiting []pen
 		cohort.Schemas = append(cohort.Schemas, schema)
 		for _, o := range n.tables {
 			name := policy.Fold(o.Name)
-			ordinary := o.Lineage == nil && s.spellings[[2]string{schema.Name, name}] == 1 && !strings.Contains(name, "__")
+			ordinary := o.Lineage == nil && !s.parents[o.ID] && s.spellings[[2]string{schema.Name, name}] == 1 && !strings.Contains(name, memberInfix)
 			if ordinary && !unsure && !s.census.SetsApart(o.ID, who) {
 				continue
 			}

@@ -212,10 +212,7 @@ func (l *Lakehouse) Undrop(ctx context.Context, caller Caller, id string, name s
 		if err := p.checkArrival(tx, o, t.Containers); err != nil {
 			return err
 		}
-		if o.parent() != "" {
-			err = offspring.Put(tx, &o.ID, o.parent(), o.ID)
-		}
-		return errors.Join(err, t.remove(tx), p.link(tx, o), auth.MoveGrants(tx, o.ID, p.containers), notePolicy(tx, o))
+		return errors.Join(t.remove(tx), p.link(tx, o), auth.MoveGrants(tx, o.ID, p.containers), notePolicy(tx, o))
 	})
 }
 

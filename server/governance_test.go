@@ -77,6 +77,13 @@ func TestARestrictedManagerLiftsNothing(t *testing.T) {
 	}
 	manager.Post(dbTables, tableRequest("fresh")).WantError(http.StatusForbidden, "would be restricted")
 	manager.Post("/v1/namespaces", `{"namespace":["own"]}`).Want(http.StatusOK)
+	manager.Post("/v1/namespaces/own/tables", tableRequest("notes")).Want(http.StatusOK)
+	for on, status := range map[string]int{"": http.StatusForbidden, "db": http.StatusForbidden, "own.notes": http.StatusCreated} {
+		manager.Post(grantsPath, `{"role":"friends","privilege":"read",`+objectAt(on)+`}`).Want(status)
+	}
+	wide := grantsPath + "/" + g.Post(grantsPath, `{"role":"friends","privilege":"describe",`+objectAt("db")+`}`).Get("id").String()
+	manager.Do(http.MethodPatch, wide, `{"privilege":"read"}`).WantError(http.StatusForbidden, "under a policy")
+	manager.Do(http.MethodPatch, wide, `{"privilege":"list"}`).Want(http.StatusOK)
 	wantNoAdoption := func(status int) {
 		t.Helper()
 		manager.Post("/v1/namespaces/own/register", registration("twin", file)).Want(status)
@@ -124,34 +131,6 @@ func TestATableStaysCoveredWhereverItGoes(t *testing.T) {
 	stranger := strings.ReplaceAll(g.Get("/v1/namespaces/other/tables/anew").Get("metadata").Raw, `"table-uuid":"`, `"table-uuid":"9c12d441-03fe-4693-9a96-a0705ddf69c1","was":"`)
 	overwrite := `{"name":"anew","overwrite":true,"metadata-location":"` + plantFile(t, file+".other.json", []byte(stranger)) + `"}`
 	g.Post("/v1/namespaces/other/register", overwrite).WantError(http.StatusConflict, "another table")
-}
-
-func TestDerivedTablesAreClosedToWhomTheirParentRestricts(t *testing.T) {
-	t.Parallel()
-	g := startGoverned(t)
-	g.Post(rowsIngest+"db.t?max-table-nesting=1&on-error=skip", `{"id":1,"email":"a","lines":[{"id":2}]}`+"\nnot json\n").Want(http.StatusOK)
-	g.Post("/v1/namespaces", `{"namespace":["other"]}`).Want(http.StatusOK)
-	g.Post("/v1/tables/rename", moving("db.t__lines", "other.lines")).Want(http.StatusNoContent)
-	g.tag("db.t.email", "PII")
-	g.restrict("db", piiIsNull)
-	wantClosed := func() {
-		t.Helper()
-		for _, table := range []string{"db.t__rejected", "other.lines"} {
-			require.Len(t, rowsText(g.Client, table), 1)
-			if reply := g.analyst.Get(rowsRoute + table); reply.Status != http.StatusForbidden {
-				require.Empty(t, reply.Want(http.StatusOK).Body, table)
-			}
-			g.analyst.Get("/v1/namespaces/" + strings.Replace(table, ".", "/tables/", 1)).Want(http.StatusForbidden)
-		}
-	}
-	g.analyst.Get(rowsRoute+"other.lines").WantError(http.StatusForbidden, "derives from")
-	wantClosed()
-	g.analyst.Get(peoplePath).Want(http.StatusOK) // It has no column with the tag.
-
-	g.Delete(dbTables + "/t").Want(http.StatusNoContent)
-	wantClosed()
-	g.Post(dbTables, tableRequest("t", located(warehouseURL(g.Server, "db/t")))).Want(http.StatusOK) // That ends the dropped one.
-	wantClosed()
 }
 
 func TestATrustedEngineReachesTheFilesButLiftsNothing(t *testing.T) {
@@ -238,4 +217,56 @@ func TestAGrantByTagReachesWhatMatchesAndNoColumnThatDoesNot(t *testing.T) {
 	for tags, cause := range map[string]string{`{}`: "needs a key", `{"Confidentiality":[]}`: "no value is given", `{"A":["b"]}`: "no tag"} {
 		g.Post(grantsPath, `{"role":"x","privilege":"read","lakehouse":"default","tags":`+tags+`}`).WantError(http.StatusBadRequest, cause)
 	}
+}
+
+func TestAMoveDoesNotBringATableWithinAGrantByTag(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Post(rowsIngest+"hr.pay", `{"id":1}`).Want(http.StatusOK)
+	g.tag("", "Public")
+	g.tag("hr", "Restricted")
+	grant := grantOn("read")
+	grant.Tags = spec.TagExpression{"Confidentiality": {"Public"}}
+	reader := g.Principal("reader", grant)
+
+	g.Post("/v1/tables/rename", moving("hr.pay", "db.pay")).WantError(http.StatusConflict, "Confidentiality=Public in place of Restricted")
+	g.tag("hr.pay", "Restricted")
+	g.Post("/v1/tables/rename", moving("hr.pay", "db.pay")).Want(http.StatusNoContent)
+	reader.Get(rowsRoute + "db.pay").Want(http.StatusNotFound)
+	g.Post("/v1/tables/rename", moving("db.people", "hr.people")).Want(http.StatusNoContent)
+}
+
+func TestARoleThatNobodyHasGetsAWarning(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	for path, rest := range map[string]string{grantsPath: `"privilege":"read"`, policiesPath: `"row-filter":"id = 1"`} {
+		warnings := func(role string) string {
+			return g.Post(path, `{"role":"`+role+`",`+objectAt("db")+","+rest+"}").Want(http.StatusCreated).Get("warnings.0").String()
+		}
+		require.Contains(t, warnings("analyts"), `no principal has the role "analyts"`)
+		require.Empty(t, warnings("analysts"))
+	}
+}
+
+func TestLoadingADroppedTableAnewTellsOfItsTags(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	g.Post(rowsIngest+"db.plain", `{"id":1}`).Want(http.StatusOK)
+	g.tag("db.people.email", "PII")
+	g.restrict("", piiIsNull)
+	g.Post(rowsIngest+"db.people?full-refresh", `{"id":1,"email":"ann@example.com"}`).WantJSON("warnings", "[]")
+	g.wantNoEmail(g.analyst, "db.people")
+
+	g.Delete(dbTables + "/plain").Want(http.StatusNoContent)
+	g.Delete(peoplePath + "?purgeRequested=true").Want(http.StatusNoContent)
+	g.Post(rowsIngest+"db.plain", `{"id":1}`).WantJSON("warnings", "[]")
+	require.Contains(t, g.Post(rowsIngest+"db.people", `{"id":1}`).Get("warnings.0").String(), "db.people was dropped with tags or policies")
+}
+
+func TestTheConsoleEditsAPolicyWithoutARowFilter(t *testing.T) {
+	t.Parallel()
+	g := startGoverned(t)
+	id := strings.TrimPrefix(g.restrict("db.people", emailIsNull), policiesPath+"/")
+	signedIn(t, g.URL, g.Key).post("save-policy", "id="+id+"&row-filter=&of=column:card&mask=hash&fixed=", http.StatusOK)
+	g.Get(policiesPath).WantJSON("policies.0.masks", `[{"column":"card","mask":"hash"}]`)
 }

@@ -164,8 +164,9 @@ func (r *rebuild) update(ctx context.Context, h catalog.Holding, lines []*line) 
 		return nil
 	case h.Dropped && len(later) > 0:
 		r.say(&r.report.Doubts, h.Name, "it was dropped, but has been written since, and is taken for a new table. If another catalog has it, unregister it before you resume maintenance")
+		// Adopting it ends the dropped one, whose tags and policies it takes over.
 		r.settled[l] = false
-		return r.Forget(ctx, h)
+		return r.Reprieve(ctx, h)
 	case len(later) > 0:
 		return r.rollForward(ctx, h, l, later)
 	case (l == nil || h.Dropped) && r.replaced(h):

@@ -3,9 +3,12 @@ package cli
 import (
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"tarn/spec"
 )
 
 func TestTagsAndPoliciesDecideWhatAnAnalystReads(t *testing.T) {
@@ -40,6 +43,10 @@ func TestTagsAndPoliciesDecideWhatAnAnalystReads(t *testing.T) {
 	sees("2,,a:b\n")
 	s.tarn("policies edit " + id + " --mask-tag Level=PII:first-4")
 	assert.Regexp(t, `Row filter: +country = 'DE'\nMasks: +Level=PII:first-4\n`, s.tarn("policies describe "+id))
+	s.tarn("policies edit " + id + " --no-row-filter")
+	s.tarn("policies edit " + id + " --mask-tag Level=PII:null")
+	sees("1,,x\n2,,y\n")
+	s.tarn("policies edit " + id + ` --row-filter "country = 'DE'"`)
 	s.asks("tags unset Level --table retail.customers --column email", "column email of the table retail.customers")
 	sees("2,b@example.com,y\n")
 	s.asks("policies delete "+id, "for analyst")
@@ -49,6 +56,35 @@ func TestTagsAndPoliciesDecideWhatAnAnalystReads(t *testing.T) {
 	s.tarn("tags define Spare One")
 	s.asks("tags delete Spare", "Spare")
 	s.fails(exitUsage, "policies create --role r --namespace retail --mask email", "email:hash")
+	for _, line := range []string{"grants create read", "policies create --row-filter FALSE"} {
+		assert.Contains(t, s.shell(strings.NewReader(""), line+" --role analyts --namespace retail").stderr, `no principal has the role "analyts"`)
+	}
+}
+
+func TestRestoreKeepsTagsAndPolicies(t *testing.T) {
+	s := newSite(t)
+	analyst := s.Principal("analyst", spec.Grant{Privilege: "read"})
+	s.tarn("tags define Level PII")
+	s.tarn("policies create --principal analyst --lakehouse default --mask-tag Level=PII:null")
+	for _, table := range []string{"a.renamed", "a.returned"} {
+		s.load(table, `{"id":1,"email":"a@example.com"}`)
+		s.tarn("tags set Level=PII --column email --table " + table)
+	}
+	returned := s.pointer("a.returned")
+	s.Delete(tableRoute("a.returned")).Want(http.StatusNoContent)
+	s.tarn("trino-clusters create main --catalog tarn=default")
+	s.run("backup", s.backup)
+	s.tarn("trino-clusters edit main --paused")
+	s.Post("/v1/namespaces/a/register", spec.RegisterRequest{Name: "returned", MetadataLocation: returned}).Want(http.StatusOK)
+	s.load("a.returned", `{"id":2}`)
+	schema := strings.Replace(s.Get(tableRoute("a.renamed")).Get("metadata.schemas.0").Raw, `"email"`, `"mail"`, 1)
+	s.commit("a.renamed", `{"action":"add-schema","schema":`+schema+`},{"action":"set-current-schema","schema-id":-1}`)
+
+	assert.Contains(t, s.rebuild("restore", s.backup), "later tags and policies")
+
+	analyst.Get("/nilus/v1/default/rows/a.renamed?columns=id,mail").WantJSON("@this", `{"id":1,"mail":null}`)
+	assert.Equal(t, "1 2", s.ids("a.returned"))
+	assert.NotContains(t, string(analyst.Get("/nilus/v1/default/rows/a.returned").Want(http.StatusOK).Body), "@example.com")
 }
 
 func TestATrinoClusterFetchesRulesUntilItIsDeleted(t *testing.T) {

@@ -82,13 +82,16 @@ const (
     the drop. If another catalog has it, unregister it before you resume maintenance.
 `
 	unknownToRestore = `  - The backup is from %s. Keys and grants that were revoked since then work
-    again: revoke them again. Later principals, grants, policies, namespace properties,
-    renames, undrops, idempotency keys and audit entries are lost.
+    again: revoke them again. Later principals, grants, namespace properties, renames,
+    undrops, idempotency keys and audit entries are lost.
+  - So are later tags and policies. What they hid, in new tables too, is in the clear to
+    whoever has a grant there: set them again before you let users in.
   - The admin key is the backup's. If admin.key is missing or newer, and TARN_ADMIN_KEY is
     not set, run tarn reset-admin-key before you start the server.
 `
-	unknownToRecover = `  - Principals, keys, grants, policies, namespace properties, empty namespaces, functions,
+	unknownToRecover = `  - Principals, keys, grants, namespace properties, empty namespaces, functions,
     idempotency keys and the audit log are lost. The next start makes a new admin.
+  - So are all tags, policies and Trino clusters: set them again before you grant anything.
   - Tables outside their lakehouse's root are not looked for: register them again.
 `
 )
