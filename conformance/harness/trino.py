@@ -35,7 +35,8 @@ class TrinoServer:
         (folder / "config.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         java, plugin, program = _distribution(version)
         _lay_out_plugin(plugin, folder / "plugin/iceberg")
-        flags = ["-Xmx3G", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC"]
+        flags = ["-Xms1G", "-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        flags += ["-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC"]
         flags += ["-Dcom.amazonaws.sdk.disableEc2Metadata=true", "-Dconfig=config.properties"]
         self.process = Process([java, *flags, *program], folder / "trino.log")
         self.process.wait_for(
