@@ -20,7 +20,7 @@ import (
 // A table's history of loads lies in the summaries of its snapshots, so it follows branches and
 // rollbacks, and any engine can show it.
 const (
-	// loadsKey has a line for each load: id, strategy, the five counts and the caller.
+	// loadsKey has what encodeLoads makes of the snapshot's loads.
 	loadsKey = "tarn.loads"
 	// The incremental key's field id, and its highest value so far: as text, and encoded for comparing.
 	keyColumnKey  = "tarn.incremental-key.field-id"
@@ -38,13 +38,12 @@ const maxKeyBytes = 1 << 10
 // summary returns what a snapshot records of its loads.
 func (s *snapshot) summary() map[string]string {
 	summary := map[string]string{}
-	var lines []string
+	var loads []spec.Load
 	var highest ordered.Highest
 	field := 0
 	for _, p := range s.parts {
-		if counts, l := p.rowCounts(), p.load; p.replaces || p.counts != (merge.Counts{}) {
-			lines = append(lines, fmt.Sprintf("%s %s %d %d %d %d %d %s",
-				l.id, l.Options.Strategy, counts.Inserted, counts.Updated, counts.Deleted, counts.Rejected, counts.Ignored, l.Caller.Name))
+		if l := p.load; p.replaces || p.counts != (merge.Counts{}) {
+			loads = append(loads, spec.Load{LoadID: l.id, Rows: p.rowCounts(), Strategy: string(l.Options.Strategy), Caller: l.Caller.Name})
 		}
 		if p.highest.Encoded == nil {
 			continue
@@ -53,7 +52,7 @@ func (s *snapshot) summary() map[string]string {
 			field, highest = id, p.highest
 		}
 	}
-	summary[loadsKey] = strings.Join(lines, "\n")
+	summary[loadsKey] = encodeLoads(loads)
 	if d := s.departure; d != nil {
 		summary[departureKey] = fmt.Sprintf("%s %d %s", d.Change, d.Position, d.File)
 	}
@@ -120,30 +119,13 @@ func Loads(table *catalog.Table, branch string, limit int) (spec.LoadsResponse, 
 		}
 	}
 	for snapshot := range table.Metadata.Ancestors(head) {
-		for _, line := range slices.Backward(strings.Split(snapshot.SummaryValue(loadsKey), "\n")) {
+		for _, load := range slices.Backward(decodeLoads(snapshot.SummaryValue(loadsKey))) {
 			if len(reply.Loads) == limit {
 				return reply, nil
 			}
-			if load, ok := parseLoad(line, snapshot); ok {
-				reply.Loads = append(reply.Loads, load)
-			}
+			load.SnapshotID, load.CommittedAt = strconv.FormatInt(snapshot.ID, 10), time.UnixMilli(snapshot.TimestampMS).UTC()
+			reply.Loads = append(reply.Loads, load)
 		}
 	}
 	return reply, nil
-}
-
-// parseLoad refuses a line that Tarn did not write: any engine can set a summary.
-func parseLoad(line string, snapshot *metadata.Snapshot) (spec.Load, bool) {
-	words := strings.SplitN(line, " ", 8)
-	if len(words) < 8 {
-		return spec.Load{}, false
-	}
-	load := spec.Load{
-		LoadID: words[0], Strategy: words[1], Caller: words[7],
-		SnapshotID: strconv.FormatInt(snapshot.ID, 10), CommittedAt: time.UnixMilli(snapshot.TimestampMS).UTC(),
-	}
-	rows := &load.Rows
-	_, err := fmt.Sscan(strings.Join(words[2:7], " "), &rows.Inserted, &rows.Updated, &rows.Deleted, &rows.Rejected, &rows.Ignored)
-	rows.Received = rows.Inserted + rows.Updated + rows.Deleted + rows.Rejected + rows.Ignored
-	return load, err == nil
 }
