@@ -40,6 +40,9 @@ func OpenForeign(ctx context.Context, store *storage.Scope, path string, size in
 // Columns returns the file's own schema.
 func (f *Foreign) Columns() []ForeignColumn { return f.footer.Columns }
 
+// Note returns what the writer has put under a key of the footer.
+func (f *Foreign) Note(key string) (text string, found bool) { return f.footer.Note(key) }
+
 // Read passes the file's rows to emit, with an array for each column of a schema. It finds the
 // columns by name, and gives nulls for those that are missing.
 func (f *Foreign) Read(ctx context.Context, schema *iceberg.Schema, emit func(columns []arrow.Array) error) error {

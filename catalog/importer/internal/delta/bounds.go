@@ -11,16 +11,17 @@ import (
 	"tarn/catalog/tabledata"
 )
 
-// firstTrustedYear leaves out the times that old writers put in another calendar.
-const firstTrustedYear = 1900
+// timeRange is the log's bounds for a timestamp column of one file. A missing one is zero.
+type timeRange struct{ lower, upper time.Time }
 
-// borrowTimeBounds gives a file's timestamps, where its footer has no bounds for them, the log's.
-// That is so for INT96, which Spark writes by default. It returns the ids of those columns.
+// loggedTimes returns, by column id, the log's bounds for the timestamps that have none in the
+// file's footer. That is so for INT96, which Spark writes by default.
 //
 // The log's other statistics go unused. The footer's are exact, where the log cuts strings short
 // and may hold decimals as doubles.
-func borrowTimeBounds(file *tabledata.DataFile, add *fileAction, schema *iceberg.Schema, m *mapping) (ids []int) {
+func loggedTimes(file *tabledata.DataFile, add *fileAction, schema *iceberg.Schema, m *mapping) map[int]timeRange {
 	var stats map[string]any
+	ranges := map[int]timeRange{}
 	for _, counted := range file.ValueCounts {
 		id := counted.Key
 		if _, bounded := file.LowerBounds.Get(id); bounded {
@@ -32,32 +33,36 @@ func borrowTimeBounds(file *tabledata.DataFile, add *fileAction, schema *iceberg
 		if stats == nil && json.Unmarshal([]byte(add.Stats), &stats) != nil && json.Unmarshal(add.ParsedStats, &stats) != nil {
 			return nil
 		}
-		lower, hasLower := timeBound(stats["minValues"], m.physical(id), -1)
-		upper, hasUpper := timeBound(stats["maxValues"], m.physical(id), +1)
-		if hasLower && hasUpper {
-			file.LowerBounds.Set(id, lower)
-			file.UpperBounds.Set(id, upper)
-			ids = append(ids, id)
-		}
+		ranges[id] = timeRange{timeBound(stats["minValues"], m.physical(id), -1), timeBound(stats["maxValues"], m.physical(id), +1)}
 	}
-	return ids
+	return ranges
 }
 
 // timeBound returns a bound moved outwards by what the log has cut off: the time's microseconds,
 // and the seconds of a zone's offset.
-func timeBound(values any, path []string, direction time.Duration) ([]byte, bool) {
+func timeBound(values any, path []string, direction time.Duration) time.Time {
 	for _, name := range path {
 		members, _ := values.(map[string]any)
 		values = lookUp(members, name)
 	}
 	text, _ := values.(string)
 	at, err := time.Parse(time.RFC3339, text)
-	if err != nil || at.Year() < firstTrustedYear {
-		return nil, false
+	if err != nil {
+		return time.Time{}
 	}
 	slack := time.Millisecond
 	if !strings.HasSuffix(text, "Z") {
 		slack += time.Minute
 	}
-	return binary.LittleEndian.AppendUint64(nil, uint64(at.Add(direction*slack).UnixMicro())), true
+	return at.Add(direction * slack)
+}
+
+// lend gives a file's column the range as its bounds, and reports whether it was fit for that.
+func (r timeRange) lend(file *tabledata.DataFile, id int) bool {
+	if r.lower.Before(zonesAgree) || r.upper.Before(zonesAgree) {
+		return false
+	}
+	file.LowerBounds.Set(id, binary.LittleEndian.AppendUint64(nil, uint64(r.lower.UnixMicro())))
+	file.UpperBounds.Set(id, binary.LittleEndian.AppendUint64(nil, uint64(r.upper.UnixMicro())))
+	return true
 }

@@ -92,7 +92,7 @@ func (l *log) readCheckpoint(ctx context.Context, path string, size int64, colum
 	}
 	file, err := tabledata.OpenForeign(ctx, l.files, path, size)
 	if err != nil {
-		return err
+		return refuseMissing(err)
 	}
 	fields := columns(&wanted{}, file.Columns())
 	return file.Read(ctx, iceberg.NewSchema(0, fields...), func(arrays []arrow.Array) error {

@@ -81,7 +81,8 @@ func TestBoundsComeFromFooters(t *testing.T) {
 }
 
 // int96File holds a column "at", as Spark writes it.
-func int96File(t *testing.T, times ...time.Time) []byte {
+func (l *lake) int96File(times ...time.Time) []byte {
+	t := l.t
 	var out bytes.Buffer
 	root := schema.MustGroup(schema.NewGroupNode("spark", parquet.Repetitions.Required, schema.FieldList{schema.NewInt96Node("at", parquet.Repetitions.Required, -1)}, -1))
 	w := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(parquet.WithStats(false))))
@@ -97,6 +98,9 @@ func int96File(t *testing.T, times ...time.Time) []byte {
 		_, err = column.(*file.Int96ColumnChunkWriter).WriteBatch([]parquet.Int96{v}, nil, nil)
 		require.NoError(t, err)
 	}
+	for key, value := range l.notes {
+		require.NoError(t, w.AppendKeyValueMetadata(key, value))
+	}
 	require.NoError(t, w.Close())
 	return out.Bytes()
 }
@@ -106,13 +110,82 @@ func TestINT96TakesItsBoundsFromTheLog(t *testing.T) {
 	noon := time.Date(2024, 1, 1, 12, 0, 0, 999_000, time.UTC)
 	stats := object{"minValues": object{"at": "2024-01-01T12:00:00.000Z"}, "maxValues": object{"at": "2024-01-01T12:00:00.000Z"}}
 	l.checkpoint(logName(0, "checkpoint.parquet"), reader(), table(structOf(col("at", "timestamp"))),
-		with(l.add("text", int96File(t, noon)), "stats", text(stats)), with(l.add("parsed", int96File(t, noon)), "stats_parsed", stats),
-		l.add("none", int96File(t, time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 23, 59, 59, 999_999_000, time.UTC))))
+		with(l.add("text", l.int96File(noon)), "stats", text(stats)), with(l.add("parsed", l.int96File(noon)), "stats_parsed", stats),
+		l.add("none", l.int96File(time.Date(1, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 12, 31, 23, 59, 59, 999_999_000, time.UTC))))
 	l.sync()
 	l.has(`{"at":"2024-01-01T12:00:00.000999Z"}`, `{"at":"2024-01-01T12:00:00.000999Z"}`, `{"at":"0001-01-01T00:00:00Z"}`, `{"at":"9999-12-31T23:59:59.999999Z"}`)
 	require.Equal(t, 3, l.planned(iceberg.EqualTo(at, iceberg.Timestamp(noon.UnixMicro()))))
 	require.Equal(t, 1, l.planned(iceberg.GreaterThan(at, iceberg.Timestamp(noon.Add(time.Millisecond).UnixMicro()))))
 	require.Equal(t, "counts", l.Metadata.Properties["write.metadata.metrics.column.at"])
+}
+
+func timeStats(at string) string {
+	return text(object{"minValues": object{"at": at}, "maxValues": object{"at": at}})
+}
+
+func TestRowsThatARestoreBringsBackAreWithinBounds(t *testing.T) {
+	l, early := newLake(t), time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	whole := l.add("a", l.int96File(early, early.AddDate(1, 0, 0)))
+	thinned := with(with(whole, "deletionVector", inline(0)), "stats", timeStats("2021-01-01T00:00:00.000Z"))
+	l.commit(reader("deletionVectors"), table(structOf(col("at", "timestamp"))), thinned)
+	l.sync()
+	l.commit(remove(thinned), whole)
+	l.sync()
+	require.Equal(t, 1, l.planned(iceberg.EqualTo(iceberg.Reference("at"), iceberg.Timestamp(early.UnixMicro()))))
+}
+
+func TestSparksLegacyCalendarIsRefusedWhereItDiffers(t *testing.T) {
+	for _, c := range []struct {
+		version, mark, zone, storedAs, at string
+		refused                           bool
+	}{
+		{"3.5.0", "legacyDateTime", "UTC", "date", "1582-10-14", true},
+		{"3.5.0", "legacyDateTime", "CET", "date", "1582-10-15", false},
+		{"3.5.0", "legacyINT96", "UTC", "date", "0001-01-01", false},
+		{"2.4.8", "", "", "date", "0001-01-01", true},
+		{"3.5.0", "legacyDateTime", "CET", "micros", "1899-12-31", true},
+		{"3.5.0", "legacyDateTime", "Etc/UTC", "micros", "1753-01-01", false},
+		{"3.5.0", "legacyINT96", "UTC", "int96", "0001-01-01", true},
+		{"3.5.0", "legacyINT96", "CET", "int96", "1900-01-01", false},
+		{"3.5.0", "legacyDateTime", "UTC", "int96", "0001-01-01", false},
+		{"3.0.1", "", "", "int96", "1753-01-01", true},
+	} {
+		l, typ := newLake(t), "timestamp"
+		l.notes = map[string]string{"org.apache.spark.version": c.version, "org.apache.spark." + c.mark: "", "org.apache.spark.timeZone": c.zone}
+		at, err := time.Parse(time.DateOnly, c.at)
+		require.NoError(t, err)
+		var add object
+		switch c.storedAs {
+		case "date":
+			typ, add = "date", l.file("a", []arrow.Field{stored("at", arrow.FixedWidthTypes.Date32, 0)}, text(object{"at": at.Unix() / 86400}))
+		case "micros":
+			add = l.file("a", []arrow.Field{stored("at", arrow.FixedWidthTypes.Timestamp_us, 0)}, text(object{"at": at.UnixMicro()}))
+		default:
+			add = with(l.add("a", l.int96File(at)), "stats", timeStats(c.at+"T00:00:00.000Z"))
+		}
+		l.commit(reader(), table(structOf(col("at", typ))), add)
+		if c.refused {
+			l.refused(`column "at" in Spark's legacy calendar`)
+		} else {
+			l.sync()
+			require.Equal(t, 1, l.planned(nil), c)
+		}
+	}
+}
+
+func TestAWidenedPartitionHasTheValueThatTheLogSpells(t *testing.T) {
+	for _, c := range [][3]string{{"float", "double", "0.1"}, {"integer", "long", "7"}} {
+		l := newLake(t)
+		by := func(typ string) object { return table(structOf(col("id", "long"), col("p", typ)), "by=p") }
+		in := func(add object) object { return with(add, "partitionValues", object{"p": c[2]}) }
+		a, b := in(l.ids("a", 1, 2)), in(l.ids("b", 3))
+		l.commit(reader("typeWidening", "deletionVectors"), by(c[0]), a, b, in(l.ids("c", 4)))
+		l.sync()
+		l.commit(by(c[1]))
+		l.commit(remove(a), with(a, "deletionVector", inline(0)), remove(b))
+		l.sync()
+		l.has(`{"id":2,"p":`+c[2]+`}`, `{"id":4,"p":`+c[2]+`}`)
+	}
 }
 
 func TestMappedColumnsAreRenamedDroppedAndWidened(t *testing.T) {

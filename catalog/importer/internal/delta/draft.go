@@ -67,6 +67,14 @@ func (d *draft) evolve(next *description, mapsColumns bool) error {
 	if err != nil {
 		return err
 	}
+	// Delta reads a partition's "0.1" anew as a double, where Iceberg would widen the float.
+	partitioning := d.table.Metadata.Spec()
+	for _, field := range partitioning.Fields() {
+		was, _ := d.table.Metadata.Schema().FindTypeByID(field.SourceID())
+		if typ, _ := schema.FindTypeByID(field.SourceID()); was == iceberg.PrimitiveTypes.Float32 && typ != was {
+			return &clash{error: refuse("the Delta table's partition column %q is no longer a float", field.Name)}
+		}
+	}
 	for id := range d.mapping.taken {
 		typ, ok := schema.FindTypeByID(id)
 		for _, earlier := range d.table.Metadata.Schemas() {

@@ -50,6 +50,8 @@ type lake struct {
 	dir     string
 	store   *watchedStore
 	version int
+	// notes go into the footer of each Parquet file.
+	notes map[string]string
 }
 
 // watchedStore notes what is read, and fails a test that writes in the source.
@@ -192,6 +194,9 @@ func (l *lake) parquetOf(fields []arrow.Field, rows ...string) []byte {
 		pqarrow.NewArrowWriterProperties(pqarrow.WithDeprecatedInt96Timestamps(true)))
 	require.NoError(l.t, err)
 	require.NoError(l.t, w.Write(batch))
+	for key, value := range l.notes {
+		require.NoError(l.t, w.AppendKeyValueMetadata(key, value))
+	}
 	require.NoError(l.t, w.Close())
 	return out.Bytes()
 }

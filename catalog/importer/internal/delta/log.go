@@ -3,6 +3,7 @@ package delta
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -36,21 +37,6 @@ type log struct {
 	checkpoint        []storage.Object
 	checkpointVersion int64
 	newest            int64
-}
-
-// Holds reports whether a folder is that of a Delta table.
-func Holds(ctx context.Context, source *storage.Scope, location string) (bool, error) {
-	table, err := storage.ParseLocation(location)
-	if err != nil {
-		return false, err
-	}
-	folder := table.Join(logFolder).String()
-	for object, err := range source.List(ctx, folder) {
-		if err != nil || logFile.MatchString(strings.TrimPrefix(object.Key, folder+"/")) {
-			return err == nil, err
-		}
-	}
-	return false, nil
 }
 
 func listLog(ctx context.Context, files *storage.Scope, location string) (*log, error) {
@@ -135,6 +121,14 @@ func (l *log) readJSON(ctx context.Context, path string, visit func(*action) err
 	}
 	defer r.Close()
 	return decodeActions(r, path, visit)
+}
+
+// refuseMissing tells a file that is gone from a fault of the store.
+func refuseMissing(err error) error {
+	if errors.Is(err, storage.ErrNotFound) {
+		return refuse("the Delta log names a file that is gone: %w", err)
+	}
+	return err
 }
 
 // resolve turns a URI of the log into a storage URL. A relative one starts from a folder.

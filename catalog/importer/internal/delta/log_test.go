@@ -134,6 +134,10 @@ func TestABrokenLogIsRefused(t *testing.T) {
 	l.refused("lacks commit 2")
 	l.put(logName(2, "json"), lines(l.ids("b", 2))[:30])
 	l.refused("00000000000000000002.json is damaged")
+	l.put(logName(2, "json"), nil)
+	l.refused("00000000000000000002.json is empty")
+	l.checkpoint(logName(3, "checkpoint.parquet"), reader("v2Checkpoint"), idTable, object{"sidecar": object{"path": "lost.parquet", "sizeInBytes": 100}})
+	l.refused("a file that is gone")
 }
 
 func TestAFaultOfTheStoreIsNoRefusal(t *testing.T) {
@@ -165,27 +169,19 @@ func TestAFaultOfTheStoreIsNoRefusal(t *testing.T) {
 
 func TestCheckWritesNothing(t *testing.T) {
 	l := newLake(t)
-	check := func() (bool, Status, error) {
-		holds, err := Holds(t.Context(), l.Files, l.Source)
-		require.NoError(t, err)
+	current := func() bool {
 		status, err := l.Check(t.Context())
-		return holds, status, err
+		require.NoError(t, err)
+		return status.Current
 	}
-	l.put("_delta_log/notes.txt", nil)
-	holds, _, _ := check()
-	require.False(t, holds)
-
 	l.commit(reader(), idTable, l.ids("a", 1))
-	holds, status, err := check()
-	require.NoError(t, err)
-	require.True(t, holds && !status.Current)
+	require.False(t, current())
 	require.Empty(t, l.written())
 
 	l.sync()
-	_, status, _ = check()
-	require.True(t, status.Current)
+	require.True(t, current())
 	l.commit(table(structOf(col("id", "variant"))))
-	_, _, err = check()
+	_, err := l.Check(t.Context())
 	require.ErrorContains(t, err, "variant")
 }
 

@@ -28,6 +28,9 @@ type span struct {
 func (l *log) replay(ctx context.Context, first, last int64) (*span, error) {
 	s := &span{version: last, added: map[string]*fileAction{}, removed: map[string][]*vector{}}
 	for version := first; version <= last; version++ {
+		if l.commits[version].Size == 0 {
+			return nil, refuse("%s is empty: unless a writer is still at work on it, restore it", l.commits[version].Key)
+		}
 		s.time, s.operation = l.commits[version].Modified, ""
 		// The actions of a commit have no order, and an add outranks a remove of its path.
 		var adds []*fileAction

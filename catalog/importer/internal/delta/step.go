@@ -2,7 +2,6 @@ package delta
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -12,7 +11,6 @@ import (
 
 	"tarn/catalog/internal/parallel"
 	"tarn/catalog/tabledata"
-	"tarn/storage"
 )
 
 const (
@@ -61,10 +59,7 @@ func (s *step) add(file *fileAction) error {
 func (s *step) flush() error {
 	err := parallel.Each(s.pending, concurrentFooters, s.convert)
 	s.pending = nil
-	if errors.Is(err, storage.ErrNotFound) {
-		return refuse("the Delta log names a file that is gone: %w", err)
-	}
-	return err
+	return refuseMissing(err)
 }
 
 // commit adds the snapshot to the draft, unless it would change nothing, and starts another like it.
@@ -147,8 +142,15 @@ func (s *step) adopt(add *fileAction, located *tabledata.DataFile, replaces bool
 		return nil, err
 	}
 	file.SpecID, file.Partition = located.SpecID, located.Partition
-	for _, id := range borrowTimeBounds(file, add, schema, d.mapping) {
-		d.inexact[id] = true
+	logged := loggedTimes(file, add, schema, d.mapping)
+	if err := checkCalendar(foreign, file, logged, schema); err != nil {
+		return nil, err
+	}
+	for id, times := range logged {
+		// Beside a deletion vector, the log's bounds may leave out deleted rows, which a RESTORE brings back.
+		if add.Vector == nil && times.lend(file, id) {
+			d.inexact[id] = true
+		}
 	}
 	if s.Added = append(s.Added, file); replaces {
 		s.Removed = append(s.Removed, add.Path)

@@ -31,7 +31,11 @@ func openFile(s *source, whole int64, properties *parquet.ReaderProperties) (_ *
 		}
 	}
 	// The Arrow schema that a writer may have left there would bring back dictionaries and the like.
-	stored.MetaData().FileMetaData.KeyValueMetadata = nil
+	for _, pair := range stored.MetaData().KeyValueMetadata() {
+		if pair.Key == "ARROW:schema" {
+			pair.Key = ""
+		}
+	}
 	meta, err := hideInt96(stored.MetaData())
 	if meta != nil {
 		stored, err = file.NewParquetReader(section, file.WithReadProps(properties), file.WithMetadata(meta))
@@ -82,6 +86,16 @@ func ReadFooter(ctx context.Context, fetch Fetch, size int64) (_ *Footer, err er
 		f.Columns = append(f.Columns, column(field, field.Field.Name))
 	}
 	return f, nil
+}
+
+// Note returns what the writer has put under a key of the footer.
+func (f *Footer) Note(key string) (text string, found bool) {
+	for _, pair := range f.file.ParquetReader().MetaData().KeyValueMetadata() {
+		if pair.Key == key {
+			return pair.GetValue(), true
+		}
+	}
+	return "", false
 }
 
 func column(f pqarrow.SchemaField, name string) Column {
