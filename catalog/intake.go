@@ -153,18 +153,24 @@ func (in *Intake) Register(ctx context.Context, source string, kind Kind, name s
 	g := origin{Source: source, Name: name, Mirror: in.options.ReadOnly && kind == KindTable}
 	return in.take(ctx, kind, g, func(ctx context.Context, e *edit, last *arrival) (changes bool, err error) {
 		o := e.place.object
-		if o != nil && o.Metadata == file {
-			e.next, e.always = e.base, g.Mirror && !o.Origin.Mirror || o.Origin.Left != file
-			return false, nil
-		}
-		if e.next, err = in.read(ctx, kind, file); err != nil {
-			return false, err
+		// A promotion loses nothing while the source is where the last import left it, whatever was committed here.
+		current := o != nil && (o.Metadata == file || in.options.Promote && o.Origin.Left == file)
+		// A Hadoop table that is made anew has the file names of the one before.
+		if !current || !numberedFile.MatchString(path.Base(file)) {
+			if e.next, err = in.read(ctx, kind, file); err != nil {
+				return false, err
+			}
+			current = current && o.UUID == e.next.uuid()
 		}
 		switch {
 		case o == nil && last != nil && last.UUID == e.next.uuid() && !in.options.IncludeDropped:
 			return false, errDropped(kind)
 		case o == nil:
-		case !o.Origin.Mirror && o.Metadata != o.Origin.Left && !e.next.follows(o.Metadata):
+		case current:
+			e.next, e.always = e.base, o.Metadata == file && (g.Mirror && !o.Origin.Mirror || o.Origin.Left != file)
+			return false, nil
+		// This holds for a mirror too: a restore may have undone its promotion, and kept the commits since.
+		case o.Metadata != o.Origin.Left && !e.next.follows(o.Metadata):
 			return false, spec.ErrConflict.Errorf("the %s has been committed to here since its import, and is left as it is. Two catalogs must not write one %[1]s: what the source has committed since is not in it", kind)
 		case o.UUID != e.next.uuid():
 			return false, errReplaced(kind)
@@ -242,13 +248,21 @@ func (in *Intake) take(ctx context.Context, kind Kind, g origin, decide func(ctx
 			if err := e.place.importedAs(g); err != nil {
 				return err
 			}
+			// A run that promotes must be able to finish one that was cut short.
+			promoted := e.place.object.promoted()
+			if promoted && !in.options.Promote {
+				return spec.ErrConflict.Errorf("the table has been promoted, and no longer follows its source")
+			}
 			changes, err := decide(ctx, e, last)
 			switch taken.Status = spec.ImportUnchanged; {
+			case err != nil:
+			case promoted && changes:
+				return spec.ErrConflict.Errorf("the table has been promoted, and what its source has committed since is not in it")
 			case e.place.object == nil:
 				taken.Status = spec.ImportImported
 			case changes:
 				taken.Status = spec.ImportRefreshed
-			case err == nil && !e.always:
+			case promoted || !e.always:
 				return errCurrent
 			}
 			return err
@@ -281,7 +295,7 @@ func (in *Intake) Promote(ctx context.Context, name spec.Identifier) error {
 	return in.lakehouse.Promote(ctx, in.apart(), name)
 }
 
-// importedAs fails unless the place is free, or holds an object that still follows the origin.
+// importedAs fails unless the place is free, or holds the origin's object.
 func (p *place) importedAs(g origin) error {
 	switch o := p.object; {
 	case o == nil:
@@ -289,8 +303,6 @@ func (p *place) importedAs(g origin) error {
 		return spec.ErrAlreadyExists.Errorf("a %s of this name is here already, and was not imported: rename or drop it first", p.kind)
 	case o.Origin.key(p.kind) != g.key(p.kind):
 		return spec.ErrAlreadyExists.Errorf("a %s of this name is here already, and was imported as %s from %s: rename or drop it first", p.kind, o.Origin.Name, o.Origin.Source)
-	case o.Origin.Promoted:
-		return spec.ErrConflict.Errorf("the table has been promoted, and no longer follows its source")
 	}
 	return nil
 }

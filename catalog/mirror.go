@@ -6,10 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/iceberg-go"
+
 	"tarn/catalog/metadata"
 	"tarn/catalog/tabledata"
 	"tarn/spec"
 	"tarn/storage"
+	"tarn/storage/metastore"
 )
 
 const (
@@ -21,7 +24,7 @@ const (
 
 // Follower works out the commit that brings a mirror up to date, and may be called again. The base is nil for a new
 // mirror, which goes to the location. In a dry run it writes no file and returns no updates.
-type Follower func(ctx context.Context, base *metadata.Table, location string, files *storage.Scope) (change Change, behind bool, err error)
+type Follower func(ctx context.Context, base *metadata.Table, location string, files *storage.Scope, dryRun bool) (change Change, behind bool, err error)
 
 // Mirror keeps in the lakehouse a table whose rows lie in a Delta table's folder, which it claims read-only.
 func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifier, url string, follow Follower) (Taken, error) {
@@ -54,12 +57,16 @@ func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifie
 			return false, err
 		}
 		base, _ := e.base.content.(*metadata.Table)
-		change, behind, err := follow(ctx, base, location, l.roots.Scope(slices.Concat(e.claimed(), e.fresh, []storage.Location{folder})...).Guard(folder))
+		files := l.roots.Scope(slices.Concat(e.claimed(), e.fresh, []storage.Location{folder})...).Guard(folder)
+		change, behind, err := follow(ctx, base, location, files, in.options.DryRun || e.place.object.promoted())
 		if e.next = e.base; err != nil || len(change.Updates) == 0 {
 			return behind, err
 		}
 		change.Updates = append(slices.Clip(change.Updates), metadata.SetProperties(spec.Properties{propertyDeltaSource: url, propertyMirrorOf: source}))
-		return true, change.apply(ctx, e)
+		if err := change.apply(ctx, e); err != nil || base == nil {
+			return true, err
+		}
+		return true, e.place.checkColumnIDs(ctx, base, e.next.content.(*metadata.Table))
 	})
 	if err != nil || taken.Status != spec.ImportRefreshed || in.options.DryRun {
 		return taken, err
@@ -71,6 +78,43 @@ func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifie
 		}
 	}
 	return taken, nil
+}
+
+// checkColumnIDs fails if a mirror that starts over would leave column tags or policies, which go by
+// field ids and by the names that those have had, pointing at other columns.
+func (p *place) checkColumnIDs(ctx context.Context, before, after *metadata.Table) error {
+	kept := fieldNames(after)
+	for field := range fieldNames(before) {
+		if kept[field] {
+			continue
+		}
+		return p.lakehouse.view(ctx, func(tx metastore.Reader) error {
+			tagging, policies, err := coverOf(tx, p.object.ID)
+			if len(tagging.Columns)+len(policies) > 0 {
+				return spec.ErrConflict.Errorf("the mirror must start over with other columns or field ids, which its policies and column tags would not fit: " +
+					"revoke the grants that they limit, remove them, import, and set them again")
+			}
+			return err
+		})
+	}
+	return nil
+}
+
+type fieldName struct {
+	id   int
+	name string
+}
+
+// fieldNames returns each name that a field has in any of a table's schemas.
+func fieldNames(table *metadata.Table) map[fieldName]bool {
+	all := map[fieldName]bool{}
+	for _, schema := range table.Schemas() {
+		names, _ := iceberg.IndexNameByID(schema) // It fails only for a nil schema.
+		for id, name := range names {
+			all[fieldName{id, name}] = true
+		}
+	}
+	return all
 }
 
 // tidy deletes the old files in a mirror's own folder that a version no longer reached. A mirror gets

@@ -63,6 +63,8 @@ func (o *object) borrowed() bool {
 	return o != nil && o.Kind == KindTable && o.Origin != nil && !o.Origin.Promoted
 }
 
+func (o *object) promoted() bool { return o != nil && o.Origin != nil && o.Origin.Promoted }
+
 func (o *object) mirror() bool { return o.borrowed() && o.Origin.Mirror }
 
 // inPlace reports whether the table is borrowed with all of its files, its metadata too.

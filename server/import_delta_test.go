@@ -140,3 +140,54 @@ func TestARepeatFinishesAnImportWhicheverCallFailed(t *testing.T) {
 	}
 	m.Post("/admin/v1/check", `{"files":true}`).WantJSON("problems", "[]")
 }
+
+func TestAPromotionCanBeRepeatedWhileTheSourceRests(t *testing.T) {
+	m := startMove(t)
+	promote := spec.ImportOptions{Promote: true}
+	addIDs(m.old, "ice.promoted", 1)
+	addIDs(m.old, "ice.written", 1)
+	m.again()
+	addIDs(m.Server, "ice.written", 2)
+	resting := map[string]string{"ice": "unchanged", "ice.promoted": "unchanged", "ice.written": "unchanged"}
+	for range 2 {
+		require.True(t, m.run(promote).want(resting).byName["ice.written"].Promoted)
+	}
+	addIDs(m.old, "ice.promoted", 3)
+	addIDs(m.old, "ice.written", 3)
+	m.run(promote).want(map[string]string{"ice": "unchanged", "ice.promoted": "409 since is not in it", "ice.written": "409 since is not in it"})
+	require.Equal(t, []string{"1", "1 2"}, []string{idsIn(m.Server, "ice.promoted"), idsIn(m.Server, "ice.written")})
+
+	m.commitDelta(0)
+	m.run(promote).want(map[string]string{"db.t": "imported"})
+	addIDs(m.Server, "db.t", 7)
+	m.run(promote).want(map[string]string{"db.t": "unchanged"})
+	m.commitDelta(1)
+	files := m.Files()
+	m.run(promote).want(map[string]string{"db.t": "409 since is not in it"})
+	require.Equal(t, files, m.Files())
+	require.Equal(t, "0 7", idsIn(m.Server, "db.t"))
+}
+
+func TestAMirrorDoesNotStartOverUnderItsPolicies(t *testing.T) {
+	m := startMove(t)
+	create := func(id string, columns ...string) {
+		var fields []map[string]string
+		for _, name := range columns {
+			fields = append(fields, map[string]string{"name": name, "type": "long"})
+		}
+		schema := asJSON(map[string]any{"type": "struct", "fields": fields})
+		plantFile(t, m.request.Source+"/t/_delta_log/00000000000000000000.json", fmt.Appendf(nil,
+			`{"protocol":{"minReaderVersion":1}} {"metaData":{"id":%q,"format":{"provider":"parquet"},"schemaString":%q}}`, id, schema))
+	}
+	m.request = spec.ImportRequest{Source: warehouseURL(m.old, "db")}
+	create("first", "tenant", "amount")
+	m.again().want(map[string]string{"db.t": "imported"})
+	policy := m.Post(policiesPath, policyRequest("db.t", `"row-filter":"tenant = 1"`)).Want(201).Get("id").String()
+	create("second", "tenant", "amount", "more")
+	m.again().want(map[string]string{"db.t": "refreshed"})
+
+	create("third", "amount", "tenant", "more")
+	m.again().want(map[string]string{"db.t": "409 policies and column tags would not fit"})
+	m.Delete(policiesPath + "/" + policy).Want(204)
+	m.again().want(map[string]string{"db.t": "refreshed"})
+}

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -60,6 +61,13 @@ func TestImportFindsHadoopTablesInAFolder(t *testing.T) {
 	m.again().want(map[string]string{"db.packed": "refreshed"})
 	m.request.Source, m.request.TableFilter.Includes = warehouseURL(m.old, "db"), []string{"packed"}
 	m.again().want(map[string]string{"db.packed": "unchanged"})
+
+	// Another table in its place may have reached the same version.
+	loaded := m.old.Get(dbTables + "/packed")
+	plant("db", "packed", "v2.gz.metadata.json", func(text string) []byte {
+		return inGzip(strings.Replace(text, loaded.Get("metadata.table-uuid").Str, "11111111-2222-3333-4444-555555555555", 1))
+	})
+	m.again().want(map[string]string{"db.packed": "409 another table under this name"})
 
 	// The lakehouse's own tables are no news.
 	addIDs(m.Server, "db.own", 1)

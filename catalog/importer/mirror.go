@@ -17,9 +17,9 @@ func (r *Run) mirror(ctx context.Context, e entry, folder string) (catalog.Taken
 			staged.Discard(context.WithoutCancel(ctx))
 		}
 	}
-	taken, err := r.intake.Mirror(ctx, e.origin, e.name, folder, func(ctx context.Context, base *metadata.Table, location string, files *storage.Scope) (change catalog.Change, behind bool, err error) {
+	taken, err := r.intake.Mirror(ctx, e.origin, e.name, folder, func(ctx context.Context, base *metadata.Table, location string, files *storage.Scope, dryRun bool) (change catalog.Change, behind bool, err error) {
 		m := delta.Mirror{Source: folder, Metadata: base, Location: location, Files: files}
-		if r.options.DryRun {
+		if dryRun {
 			status, err := m.Check(ctx)
 			return change, !status.Current, err
 		}

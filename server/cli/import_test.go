@@ -82,3 +82,23 @@ func TestMirrorsComeBackAsTheyWere(t *testing.T) {
 		})
 	}
 }
+
+func TestARepeatKeepsCommitsWhosePromotionARestoreUndid(t *testing.T) {
+	s := newSite(t)
+	s.load("a.t", `{"id":1}`)
+	file := s.pointer("a.t")
+	folder := filepath.Dir(file)
+	first, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, os.Rename(file, filepath.Join(folder, "v1.metadata.json")))
+	s.Delete(tableRoute("a.t")).Want(204)
+	s.run("import", filepath.Dir(folder), "--read-only")
+	s.run("backup", s.backup)
+	s.run("promote", "a.t")
+	s.load("a.t", `{"id":2}`)
+	s.rebuild("restore", s.backup)
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "v2.metadata.json"), first, 0o600))
+
+	require.Contains(t, s.run("import", filepath.Dir(folder)), "committed to here")
+	require.Equal(t, "1 2", s.ids("a.t"))
+}
