@@ -118,7 +118,11 @@ func checkFiles(ctx context.Context, l catalog.Custodian, table *metadata.Table,
 			sizes[file.Key] = file.Size
 		}
 	}
-	reach := tabledata.Reach{Table: tabledata.Table{Metadata: table, Store: scope}, Snapshots: table.Snapshots, Pace: ctx.Err}
+	// VACUUM may delete the files of a Delta table's earlier versions at any time.
+	needed := slices.DeleteFunc(slices.Clone(table.Snapshots), func(s *metadata.Snapshot) bool {
+		return s != table.CurrentSnapshot() && s.SummaryValue("tarn.delta.version") != ""
+	})
+	reach := tabledata.Reach{Table: tabledata.Table{Metadata: table, Store: scope}, Snapshots: needed, Pace: ctx.Err}
 	manifests, err := reach.Manifests(ctx)
 	if err != nil {
 		return asDamage(err)
