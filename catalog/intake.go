@@ -82,6 +82,21 @@ func (in *Intake) Claimed(ctx context.Context, folder storage.Location) (claimed
 	return claimed, err
 }
 
+// unheld fails if a new object's folder overlaps that of one here. Unlike a claim's own refusal, it names that one.
+func (in *Intake) unheld(ctx context.Context, folder storage.Location) error {
+	return in.lakehouse.view(ctx, func(tx metastore.Reader) error {
+		met, err := overlapping(tx, folder)
+		for _, c := range met {
+			if at, err := addresses.Get(tx, c.Owner); err != nil {
+				return err
+			} else if at != nil && !c.Folder {
+				return spec.ErrConflict.Errorf("its files at %s are here already, as the %s %s: if the source has renamed it, drop that one first", folder, at.Kind, at.Name)
+			}
+		}
+		return err
+	})
+}
+
 // Namespace creates a namespace, or brings its properties up to date unless they were changed here.
 // Its location stays behind: new tables belong in the lakehouse.
 func (in *Intake) Namespace(ctx context.Context, source string, name spec.Namespace, properties spec.Properties) (Taken, error) {
@@ -162,16 +177,23 @@ func (in *Intake) Register(ctx context.Context, source string, kind Kind, name s
 			}
 			current = current && o.UUID == e.next.uuid()
 		}
+		home, _ := e.next.layout()
+		location, _ := storage.ParseLocation(home) // Read has checked it.
+		if folder, inStorage := g.folder(); inStorage && !current && location != folder {
+			return false, spec.ErrUnprocessable.Errorf("it lies in %s, but its metadata gives its location as %s, as a copy's would. Iceberg's paths are absolute, so it would use, and later delete, the files there", folder, location)
+		}
 		switch {
 		case o == nil && last != nil && last.UUID == e.next.uuid() && !in.options.IncludeDropped:
 			return false, errDropped(kind)
 		case o == nil:
+			return true, in.unheld(ctx, location)
 		case current:
 			e.next, e.always = e.base, o.Metadata == file && (g.Mirror && !o.Origin.Mirror || o.Origin.Left != file)
 			return false, nil
 		// This holds for a mirror too: a restore may have undone its promotion, and kept the commits since.
 		case o.Metadata != o.Origin.Left && !e.next.follows(o.Metadata):
-			return false, spec.ErrConflict.Errorf("the %s has been committed to here since its import, and is left as it is. Two catalogs must not write one %[1]s: what the source has committed since is not in it", kind)
+			return false, spec.ErrConflict.Errorf("the %s has been committed to here since its import, and is left as it is. Two catalogs must not write one %[1]s: what the source has committed since is not in it. "+
+				"To follow the source again, drop it here and import with --include-dropped", kind)
 		case o.UUID != e.next.uuid():
 			return false, errReplaced(kind)
 		}
@@ -292,7 +314,7 @@ func (in *Intake) Promote(ctx context.Context, name spec.Identifier) error {
 	if in.options.DryRun {
 		return nil
 	}
-	return in.lakehouse.Promote(ctx, in.apart(), name)
+	return in.lakehouse.Promote(ctx, in.apart(), name, nil)
 }
 
 // importedAs fails unless the place is free, or holds the origin's object.

@@ -44,6 +44,10 @@ func (in *Intake) Mirror(ctx context.Context, source string, name spec.Identifie
 			return false, errDropped(KindTable)
 		case o != nil && !slices.Contains(o.ReadOnly, folder):
 			return false, errReplaced(KindTable)
+		case o == nil:
+			if err := in.unheld(ctx, folder); err != nil {
+				return false, err
+			}
 		}
 		// Nothing is written for a folder that cannot be claimed.
 		if _, err := e.place.vet(ctx, nil, []storage.Location{folder}, nil); err != nil {

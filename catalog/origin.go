@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -47,8 +48,19 @@ type arrival struct {
 
 const arrivals = metastore.Records[arrival]("import") // by lakehouse's id and the origin's key
 
+// folder returns the source of a table that was found in storage.
+func (g *origin) folder() (storage.Location, bool) {
+	loc, err := storage.ParseLocation(g.Source)
+	return loc, err == nil
+}
+
 func (g *origin) key(kind Kind) string {
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{g.Source, string(kind)}, levels(g.Name)...), "\x00")))
+	parts := []string{g.Source, string(kind)}
+	// The name of a table in storage depends on where the search for it began.
+	if _, inStorage := g.folder(); !inStorage {
+		parts = append(parts, levels(g.Name)...)
+	}
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -142,9 +154,28 @@ func (e *edit) recoverOrigin(tx metastore.Tx) error {
 	return e.place.markImported(tx, g)
 }
 
+// Lag reports whether a mirror lacks commits of the Delta table in a folder.
+type Lag func(ctx context.Context, mirror *metadata.Table, folder string, files *storage.Scope) (bool, error)
+
+// checkCurrent fails unless the edit's mirror has every commit of its Delta table.
+func (e *edit) checkCurrent(ctx context.Context, lags Lag) error {
+	if err := e.loadBase(ctx); err != nil {
+		return err
+	}
+	mirror, p := e.base.content.(*metadata.Table), e.place
+	switch behind, err := lags(ctx, mirror, mirror.Properties[propertyDeltaSource], p.lakehouse.files(p.object)); {
+	case err != nil:
+		return fmt.Errorf("%s may lack commits of its Delta table, and only --force promotes it as it is: %w", p.name, storageError(err))
+	case behind:
+		return spec.ErrConflict.Errorf("%s lacks the last commits of its Delta table: run the import again with --promote, or give --force to promote it as it is", p.name)
+	}
+	return nil
+}
+
 // Promote ends a table's import: it takes commits and maintenance as any other, and no import changes
 // it again. A Delta table's own folder stays read-only. A repeat does nothing.
-func (l *Lakehouse) Promote(ctx context.Context, caller Caller, name spec.Identifier) error {
+// Unless lags is nil, a Delta table's mirror must be up to date.
+func (l *Lakehouse) Promote(ctx context.Context, caller Caller, name spec.Identifier, lags Lag) error {
 	if err := caller.mayOperate("promote a table"); err != nil {
 		return err
 	}
@@ -157,6 +188,11 @@ func (l *Lakehouse) Promote(ctx context.Context, caller Caller, name spec.Identi
 			}
 			if e.next = e.base; !g.Delta || g.Promoted {
 				return nil
+			}
+			if lags != nil {
+				if err := e.checkCurrent(ctx, lags); err != nil {
+					return err
+				}
 			}
 			return Change{Updates: []metadata.Update{metadata.RemoveProperties(propertyMirrorOf)}}.apply(ctx, e)
 		},

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
+	"strconv"
 
 	"github.com/labstack/echo/v4"
 
@@ -48,4 +50,14 @@ func runImport(r *request) error {
 	return send(summary)
 }
 
-func promoteTable(r *request) error { return r.done(r.lakehouse.Promote(r.ctx(), r.caller, r.name)) }
+func promoteTable(r *request) error {
+	force, err := strconv.ParseBool(cmp.Or(r.QueryParam("force"), "false"))
+	if err != nil {
+		return spec.ErrBadRequest.Errorf("the parameter force must be true or false")
+	}
+	lags := importer.Lags
+	if force {
+		lags = nil
+	}
+	return r.done(r.lakehouse.Promote(r.ctx(), r.caller, r.name, lags))
+}

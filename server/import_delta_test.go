@@ -189,5 +189,35 @@ func TestAMirrorDoesNotStartOverUnderItsPolicies(t *testing.T) {
 	create("third", "amount", "tenant", "more")
 	m.again().want(map[string]string{"db.t": "409 policies and column tags would not fit"})
 	m.Delete(policiesPath + "/" + policy).Want(204)
-	m.again().want(map[string]string{"db.t": "refreshed"})
+	require.Equal(t, "the Delta table was replaced", m.again().want(map[string]string{"db.t": "refreshed"}).byName["db.t"].StartedOver)
+}
+
+func TestAMirrorThatLagsIsPromotedOnlyByForce(t *testing.T) {
+	m := startMove(t)
+	m.commitDelta(0)
+	m.again()
+	m.commitDelta(1)
+	m.Post(importedInDB+"t/promote", nil).WantError(409, "lacks the last commits")
+	m.Post(importedInDB+"t/promote?force=maybe", nil).WantError(400, "true or false")
+	m.Post(importedInDB+"t/promote?force=true", nil).Want(204)
+	require.Equal(t, "0", idsIn(m.Server, "db.t"))
+}
+
+func TestACheckAllowsForVacuum(t *testing.T) {
+	m := startMove(t)
+	m.commitDelta(0)
+	m.again()
+	files := deltaCommit(m.old, 1)
+	for name, content := range files {
+		if strings.HasSuffix(name, ".json") {
+			content = append(content, `{"remove":{"path":"0.parquet"}}`...)
+		}
+		plantFile(t, warehouseURL(m.old, "db/t/"+name), content)
+	}
+	m.again()
+	m.Get(dbTables+"/t").WantJSON("metadata.snapshots.#", "2")
+	for version, problems := range []string{"0", "1"} {
+		require.NoError(t, os.Remove(localPath(warehouseURL(m.old, fmt.Sprintf("db/t/%d.parquet", version)))))
+		m.Post("/admin/v1/check", `{"files":true}`).WantJSON("problems.#", problems)
+	}
 }

@@ -62,11 +62,22 @@ func TestImportFindsHadoopTablesInAFolder(t *testing.T) {
 	m.request.Source, m.request.TableFilter.Includes = warehouseURL(m.old, "db"), []string{"packed"}
 	m.again().want(map[string]string{"db.packed": "unchanged"})
 
+	addIDs(m.old, "a.b.t", 1)
+	deep := m.old.Get("/v1/namespaces/a%1Fb/tables/t").Get("metadata")
+	plantFile(t, warehouseURL(m.old, "x/y/z/t/metadata/v1.metadata.json"), []byte(strings.ReplaceAll(deep.Raw, `"location":"`+deep.Get("location").Str, `"location":"`+warehouseURL(m.old, "x/y/z/t"))))
+	// A copy's paths lead to the original.
+	plantFile(t, warehouseURL(m.old, "x/y/z/copy/metadata/v1.metadata.json"), []byte(deep.Raw))
+	m.request = spec.ImportRequest{Source: warehouseURL(m.old, "x")}
+	m.again().want(map[string]string{"y.z.t": "imported", "y.z.copy": "422 as a copy's would"})
+	m.request.Source = warehouseURL(m.old, "x/y/z/t")
+	require.Equal(t, "y.z.t", m.again().want(map[string]string{"z.t": "unchanged"}).byName["z.t"].RenamedTo.String())
+
 	// Another table in its place may have reached the same version.
 	loaded := m.old.Get(dbTables + "/packed")
 	plant("db", "packed", "v2.gz.metadata.json", func(text string) []byte {
 		return inGzip(strings.Replace(text, loaded.Get("metadata.table-uuid").Str, "11111111-2222-3333-4444-555555555555", 1))
 	})
+	m.request.Source = warehouseURL(m.old, "db/packed")
 	m.again().want(map[string]string{"db.packed": "409 another table under this name"})
 
 	// The lakehouse's own tables are no news.

@@ -104,7 +104,9 @@ func TestARepeatedImportKeepsWhatWasDoneHere(t *testing.T) {
 
 	// The same names at another address are other tables.
 	m.through(func(http.ResponseWriter, *http.Request) bool { return false })
-	require.Contains(t, m.again().byName["db.followed"].Reason, "was imported as db.followed from "+m.old.URL)
+	elsewhere := m.again().byName
+	require.Contains(t, elsewhere["db.followed"].Reason, "was imported as db.followed from "+m.old.URL)
+	require.Contains(t, elsewhere["db.renamed"].Reason, "are here already, as the table db.fresh")
 	m.Post("/admin/v1/check", `{"files":true}`).WantJSON("problems", "[]")
 }
 

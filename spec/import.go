@@ -69,6 +69,8 @@ type ImportResult struct {
 	// RenamedTo is the name that the object has been given here.
 	RenamedTo *Identifier `json:"renamed-to,omitempty"`
 	Promoted  bool        `json:"promoted,omitempty"`
+	// StartedOver says why a Delta table's mirror has lost its earlier snapshots.
+	StartedOver string `json:"started-over,omitempty"`
 	// Code and Reason explain a skip.
 	Code   int    `json:"code,omitempty"`
 	Reason string `json:"reason,omitempty"`

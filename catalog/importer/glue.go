@@ -88,6 +88,8 @@ func (g *glueCatalog) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case !refused && answered && response.HTTPStatusCode() >= http.StatusBadRequest:
+		return &refusal{status: response.HTTPStatusCode(), message: "this is not an answer of Glue's"}
 	case !refused || !answered:
 		return g.unanswered("Glue", err)
 	case response.HTTPStatusCode() < http.StatusBadRequest:

@@ -82,6 +82,12 @@ type Result struct {
 	Err error
 }
 
+// outcome is what an object's commit did.
+type outcome struct {
+	catalog.Taken
+	startedOver string
+}
+
 // Start checks the request and lists the source.
 func Start(ctx context.Context, lakehouse *catalog.Lakehouse, caller catalog.Caller, req spec.ImportRequest) (*Run, error) {
 	intake, err := lakehouse.Intake(caller, req.ImportOptions)
@@ -178,6 +184,7 @@ func (r *Run) take(ctx context.Context, e entry) Result {
 	defer cancel()
 	result := Result{ImportResult: spec.ImportResult{Kind: string(e.kind), Namespace: e.name.Namespace, Name: e.name.Name, Format: e.format}}
 	taken, err := r.bring(ctx, e)
+	result.StartedOver = taken.startedOver
 	if e.kind != catalog.KindNamespace && taken.Name.Name != "" && (taken.Name.Name != e.name.Name || !slices.Equal(taken.Name.Namespace, e.name.Namespace)) {
 		result.RenamedTo = &taken.Name
 	}
@@ -196,7 +203,7 @@ func (r *Run) take(ctx context.Context, e entry) Result {
 	return result
 }
 
-func (r *Run) bring(ctx context.Context, e entry) (taken catalog.Taken, err error) {
+func (r *Run) bring(ctx context.Context, e entry) (taken outcome, err error) {
 	// The files are anyone's, and one that a decoder trips over must cost only its table.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -207,7 +214,8 @@ func (r *Run) bring(ctx context.Context, e entry) (taken catalog.Taken, err erro
 		return taken, e.err
 	}
 	if e.kind == catalog.KindNamespace {
-		return r.intake.Namespace(ctx, e.origin, e.name.Namespace, e.properties)
+		taken.Taken, err = r.intake.Namespace(ctx, e.origin, e.name.Namespace, e.properties)
+		return taken, err
 	}
 	url, err := e.locate(ctx)
 	if err != nil {
@@ -216,5 +224,6 @@ func (r *Run) bring(ctx context.Context, e entry) (taken catalog.Taken, err erro
 	if e.format == formatDelta {
 		return r.mirror(ctx, e, url)
 	}
-	return r.intake.Register(ctx, e.origin, e.kind, e.name, url)
+	taken.Taken, err = r.intake.Register(ctx, e.origin, e.kind, e.name, url)
+	return taken, err
 }

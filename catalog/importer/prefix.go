@@ -61,11 +61,14 @@ func (p *prefix) list(ctx context.Context, _ selection) (entries []entry, err er
 	for _, key := range slices.Sorted(maps.Keys(sightings)) {
 		s, folder := sightings[key], p.root.Join(key)
 		e := entry{kind: catalog.KindTable, name: p.nameOf(key), origin: folder.String(), format: formatIceberg}
+		if s.delta {
+			e.format = formatDelta
+		}
 		switch outer := enclosing(sightings, key); {
 		case outer != nil:
 			e.err = spec.ErrUnprocessable.Errorf("it lies inside the folder of another table, %s", p.root.Join(*outer))
 		case s.delta:
-			e.format, e.locate = formatDelta, at(e.origin)
+			e.locate = at(e.origin)
 		case s.hinted || s.version > 0:
 			e.locate = func(ctx context.Context) (string, error) { return p.current(ctx, folder, s) }
 		default:

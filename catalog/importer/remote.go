@@ -67,9 +67,11 @@ func (r *remote) conceal(secrets ...string) {
 func (r *remote) quote(text string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	var pairs []string
 	for _, secret := range r.secrets {
-		text = strings.ReplaceAll(text, secret, "[secret]")
+		pairs = append(pairs, secret, "[secret]")
 	}
+	text = strings.NewReplacer(pairs...).Replace(text)
 	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "))
 }
 

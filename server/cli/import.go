@@ -30,12 +30,15 @@ SOURCE is an Iceberg REST catalog's URL, glue://REGION, or a storage URL with fo
 NAMESPACE/TABLE below it. The server does the work, and never changes the source. Run the
 same command again to finish a run that was cut short, or to follow new commits.
 
+A PATTERN is a regular expression that matches the start of a name: "orders" also takes
+orders_archive, and "orders$" does not. A table's name is matched without its namespace.
+
 Other users of a machine can see its command lines, so give a secret as a variable:
 --client-secret is also TARN_IMPORT_CLIENT_SECRET, and so on.
 
 A table that cannot be imported is skipped with its reason, and the exit code is still 0.`,
 		Example: `  tarn import https://catalog.example.com/iceberg --warehouse lake --dry-run
-  tarn import glue://eu-west-1 --schema-include retail --read-only
+  tarn import glue://eu-west-1 --schema-include 'retail$' --read-only
   tarn import s3://lake/warehouse --promote --strict`,
 	}
 	var req spec.ImportRequest
@@ -65,7 +68,7 @@ A table that cannot be imported is skipped with its reason, and the exit code is
 	flags.BoolVar(&req.IncludeDropped, "include-dropped", false, "bring in again what was dropped here after an earlier import")
 	flags.BoolVar(&req.Promote, "promote", false, "promote each table once it is up to date: the last import of a cut-over")
 	timeout := flags.Duration("timeout", time.Hour, "the most time for one table")
-	strict := flags.Bool("strict", false, "exit with 1 if anything was skipped")
+	strict := flags.Bool("strict", false, "exit with 1 if anything was skipped, or nothing was found")
 	progress := flags.Bool("progress", isTerminal(os.Stderr), "show a progress bar (default on a terminal)")
 
 	return remote(inLakehouse(cmd), func(s *session, args []string) (err error) {
@@ -84,8 +87,15 @@ A table that cannot be imported is skipped with its reason, and the exit code is
 			}
 		}
 		summary, err := s.runImport(req, *progress)
-		if err == nil && *strict && summary.Skipped > 0 {
+		const nothing = "the source has nothing that passes the patterns and is not Tarn's own"
+		switch empty := summary.Imported+summary.Refreshed+summary.Unchanged+summary.Skipped == 0; {
+		case err != nil:
+		case *strict && summary.Skipped > 0:
 			err = fmt.Errorf("%d skipped, which --strict does not allow", summary.Skipped)
+		case *strict && empty:
+			err = errors.New(nothing + ", which --strict does not allow")
+		case empty:
+			s.notes.Line("Warning: %s.", nothing)
 		}
 		return err
 	})
@@ -175,7 +185,8 @@ func (s *session) drawImported(result spec.ImportResult) {
 	if result.Format == "delta" {
 		kind = "delta"
 	}
-	s.out.Line("%-9s  %-9s  %s%s%s", result.Status, kind, name, when(result.Promoted, ", promoted"), when(result.Reason != "", ": "+result.Reason))
+	s.out.Line("%-9s  %-9s  %s%s%s%s", result.Status, kind, name, when(result.Promoted, ", promoted"),
+		when(result.StartedOver != "", ", without its earlier snapshots: "+result.StartedOver), when(result.Reason != "", ": "+result.Reason))
 }
 
 func promoteCommand() *cobra.Command {
@@ -188,6 +199,7 @@ A promoted table takes writes and maintenance as any other, and no import change
 To fetch the source's last commits first, use tarn import SOURCE --promote.`,
 		Example: "  tarn promote retail.orders retail.lines",
 	}
+	force := cmd.Flags().Bool("force", false, "promote a Delta table's mirror even if it lacks commits of the Delta log")
 	return remote(inLakehouse(cmd), func(s *session, args []string) (err error) {
 		tables := make([]spec.Identifier, len(args))
 		for i, arg := range args {
@@ -196,7 +208,7 @@ To fetch the source's last commits first, use tarn import SOURCE --promote.`,
 			}
 		}
 		for _, table := range tables {
-			if err := s.do(http.MethodPost, s.tableAdminPath(table)+"/promote", nil, nil); err != nil {
+			if err := s.do(http.MethodPost, s.tableAdminPath(table)+"/promote"+when(*force, "?force=true"), nil, nil); err != nil {
 				return err
 			}
 			if !s.json {

@@ -35,6 +35,7 @@ func TestImportReportsEachObject(t *testing.T) {
 	require.NotContains(t, report+lines, "\u202e")
 	s.fails(exitFailed, "import --strict "+old.URL, "1 skipped")
 	s.run("import", old.URL, "--strict", "--table-exclude", "taken")
+	s.fails(exitFailed, "import --strict --table-include absent "+old.URL, "nothing that passes")
 
 	s.fails(exitConflict, "promote a.taken", "was not imported")
 	s.run("promote", "a.x\u202ey")

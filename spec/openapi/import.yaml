@@ -51,6 +51,8 @@ paths:
     post:
       operationId: promote-table
       summary: End a table's import, so that it takes commits and maintenance as any other
+      parameters:
+        - {name: force, in: query, schema: {type: boolean}, description: "Promote a Delta table's mirror even if it lacks commits of the Delta log."}
       responses:
         204: {description: The table no longer follows its source.}
 
@@ -74,6 +76,7 @@ components:
             status: {enum: [imported, refreshed, unchanged, skipped]}
             renamed-to: {type: object, required: [namespace, name], properties: {namespace: *strings, name: *text}}
             promoted: {type: boolean}
+            started-over: {type: string, description: "Why a Delta table's mirror has lost its earlier snapshots."}
             code: {type: integer, description: "The HTTP status that fits a skip's reason."}
             reason: *text
         - type: object

@@ -79,7 +79,8 @@ func (d *draft) evolve(next *description, mapsColumns bool) error {
 		typ, ok := schema.FindTypeByID(id)
 		for _, earlier := range d.table.Metadata.Schemas() {
 			if was, known := earlier.FindTypeByID(id); ok && known && !evolves(was, typ) {
-				return &clash{error: refuse("a column of the Delta table went from %s to %s", was, typ)}
+				name, _ := schema.FindColumnName(id)
+				return &clash{error: refuse("the Delta table's column %q went from %s to %s", name, was, typ)}
 			}
 		}
 	}

@@ -183,6 +183,9 @@ func TestCheckWritesNothing(t *testing.T) {
 	l.commit(table(structOf(col("id", "variant"))))
 	_, err := l.Check(t.Context())
 	require.ErrorContains(t, err, "variant")
+	l.commit(table(structOf(col("a.b", "long"), col("a", structOf(col("b", "long"))))))
+	_, err = l.Check(t.Context())
+	require.ErrorContains(t, err, "a.b")
 }
 
 func TestCommitsBecomeSnapshotsWithTheirTimes(t *testing.T) {
@@ -295,7 +298,10 @@ func TestATableMadeAnewReplacesTheMirror(t *testing.T) {
 		for range commits {
 			l.commit(object{"txn": object{}})
 		}
-		require.False(t, l.sync().Current)
+		foreseen, err := l.Check(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, Status{Version: int64(commits), StartsOver: "the Delta table was replaced"}, foreseen)
+		require.Equal(t, foreseen, l.sync())
 		l.has(rowsOf(7)...)
 		require.Len(t, l.Metadata.Snapshots, 1)
 		require.Len(t, l.Metadata.Schemas(), 1)

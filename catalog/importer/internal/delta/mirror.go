@@ -40,6 +40,8 @@ type Status struct {
 	Version int64
 	// Current means that the mirror has that version.
 	Current bool
+	// StartsOver says why the mirror cannot keep its snapshots, if it cannot.
+	StartsOver string
 }
 
 // Staged is a commit that brings a mirror to Version. Its files are durable.
@@ -59,7 +61,7 @@ func (s *Staged) Discard(ctx context.Context) {
 	}
 }
 
-// Check reads the log and writes nothing. It refuses a protocol or schema as Stage does, but opens no data file.
+// Check reads the log and writes nothing. It judges a protocol or schema as Stage does, but opens no data file.
 func (m Mirror) Check(ctx context.Context) (Status, error) {
 	r, err := m.start(ctx)
 	if err != nil {
@@ -68,10 +70,15 @@ func (m Mirror) Check(ctx context.Context) (Status, error) {
 	if !r.Current {
 		err = r.readState(ctx)
 	}
-	if err == nil && !r.Current {
-		_, _, err = newRecord(m.Source).describe(r.state.description, r.state.protocol.mapsColumns())
+	if err != nil || r.Current {
+		return r.Status, err
 	}
-	return r.Status, err
+	if r.was != nil {
+		if err := r.newDraft(r.was).evolve(r.state.description, r.state.protocol.mapsColumns()); !r.startsOver(err) {
+			return r.Status, err
+		}
+	}
+	return r.Status, r.lay(r.newDraft(newRecord(m.Source)))
 }
 
 // Stage prepares the commit that brings the mirror up to date, in the cheapest way that works:
@@ -97,7 +104,7 @@ func (m Mirror) Stage(ctx context.Context) (*Staged, error) {
 	}
 	if r.was != nil {
 		staged, err := r.try(ctx, readRecord(m.Metadata), func(d *draft) error { return d.catchUp(ctx, r.state) })
-		if _, clashes := errors.AsType[*clash](err); !clashes {
+		if !r.startsOver(err) {
 			return staged, err
 		}
 	}
@@ -129,6 +136,8 @@ func (m Mirror) start(ctx context.Context) (*run, error) {
 		}
 		r.was, r.continues = was, mark != "" && mark == was.mark && l.firstMissing(was.version) < 0
 		r.Current = r.continues && was.version == l.newest
+	} else if m.Metadata != nil {
+		r.StartsOver = "the mirror was made from another URL"
 	}
 	return r, nil
 }
@@ -143,13 +152,26 @@ func (r *run) readState(ctx context.Context) (err error) {
 	return nil
 }
 
+// startsOver reports whether an error is a clash, which it then notes as the cause.
+func (r *run) startsOver(err error) bool {
+	c, clashes := errors.AsType[*clash](err)
+	if clashes {
+		r.StartsOver = c.Error()
+	}
+	return clashes
+}
+
+func (r *run) newDraft(from *record) *draft {
+	return &draft{record: from, log: r.log, table: tabledata.Table{Metadata: r.Metadata, Store: r.Files}}
+}
+
 func newRecord(source string) *record {
 	return &record{source: source, mapping: newMapping(byName, nil), inexact: map[int]bool{}}
 }
 
 // try makes a draft, and leaves none of its files behind if that fails.
 func (r *run) try(ctx context.Context, from *record, build func(*draft) error) (*Staged, error) {
-	d := &draft{record: from, log: r.log, table: tabledata.Table{Metadata: r.Metadata, Store: r.Files}}
+	d := r.newDraft(from)
 	err := build(d)
 	if err == nil {
 		err = d.finish(ctx)
