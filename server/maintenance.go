@@ -64,7 +64,11 @@ func listMaintained(r *request) error {
 		return err
 	}
 	tables, next, err := r.lakehouse.Maintained(r.ctx(), r.caller, page)
-	return r.result(spec.MaintainedTablesResponse{Paused: pause != nil, Tables: tables, NextPageToken: pageToken(next)}, err)
+	reply := spec.MaintainedTablesResponse{Tables: tables, NextPageToken: pageToken(next)}
+	if pause != nil {
+		reply.Paused, reply.PausedSince, reply.PauseReason = true, pause.Since, pause.Reason
+	}
+	return r.result(reply, err)
 }
 
 func getLakehouseProperties(r *request) error {

@@ -40,6 +40,8 @@ type InventoryNamespace struct {
 	Name        string           `json:"name"`
 	Description *string          `json:"description"`
 	Tables      []InventoryTable `json:"tables"`
+	// Levels is given only where one of them holds a dot, so that the name does not tell them.
+	Levels Namespace `json:"levels,omitempty"`
 	// Tags include the inherited ones.
 	Tags map[string]string `json:"tags,omitempty"`
 }

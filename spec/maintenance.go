@@ -137,6 +137,8 @@ type MaintainedTable struct {
 // MaintainedTablesResponse is a page of a lakehouse's maintained tables.
 type MaintainedTablesResponse struct {
 	Paused        bool              `json:"paused"`
+	PausedSince   time.Time         `json:"paused-since,omitzero"`
+	PauseReason   string            `json:"pause-reason,omitempty"`
 	Tables        []MaintainedTable `json:"tables"`
 	NextPageToken string            `json:"next-page-token,omitempty"`
 }

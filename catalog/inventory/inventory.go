@@ -128,7 +128,11 @@ func (r *Run) add(ctx context.Context, namespace spec.Namespace) error {
 	}
 	slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Name.Name, b.Name.Name) })
 	r.items = append(r.items, items...)
-	r.Namespaces = append(r.Namespaces, spec.InventoryNamespace{Name: namespace.String(), Description: description(properties), Tables: []spec.InventoryTable{}, Tags: tags})
+	entry := spec.InventoryNamespace{Name: namespace.String(), Description: description(properties), Tables: []spec.InventoryTable{}, Tags: tags}
+	if strings.Count(entry.Name, ".") >= len(namespace) {
+		entry.Levels = namespace
+	}
+	r.Namespaces = append(r.Namespaces, entry)
 	return nil
 }
 

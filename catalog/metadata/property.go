@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 
 	"tarn/catalog/metadata/internal/jsontree"
@@ -19,6 +20,9 @@ var reservedProperties = []string{
 	propertyFormatVersion, "uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary",
 	"current-snapshot-timestamp-ms", "current-schema", "default-partition-spec", "default-sort-order",
 }
+
+// IsReserved reports whether a property is one of those that engines derive.
+func IsReserved(key string) bool { return slices.Contains(reservedProperties, key) }
 
 // countProperties are parsed by Java on every commit, so a bad value would block even its own repair.
 var countProperties = []string{

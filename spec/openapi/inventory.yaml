@@ -64,6 +64,7 @@ components:
             required: [name, description, tables]
             properties:
               name: *text
+              levels: {type: array, items: *text, description: Only where a level holds a dot.}
               description: *optional-text
               tables: {type: array, items: {$ref: "#/components/schemas/InventoryTable"}}
               tags: &tags {type: object, additionalProperties: *text, description: "The inherited ones too, except on a column."}

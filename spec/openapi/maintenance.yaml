@@ -52,6 +52,8 @@ paths:
                 required: [paused, tables]
                 properties:
                   paused: *flag
+                  paused-since: {type: string, format: date-time}
+                  pause-reason: {type: string}
                   tables:
                     type: array
                     items:
