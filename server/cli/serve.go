@@ -29,10 +29,8 @@ depot's variables (TYPE, DESTINATION_BUCKET, ...) put the tables on S3 or ABFSS.
 		Example: `  tarn serve
   tarn serve --demo
   TYPE=S3 DESTINATION_BUCKET=s3://lake/warehouse AWS_REGION=eu-west-1 tarn serve`,
-		Args: cobra.NoArgs,
 	}
 	config := settings.Define(cmd.Flags())
-	demo := cmd.Flags().Bool("demo", false, "load a small sample into the namespace demo, unless it is there")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := config.Resolve(os.Getenv); err != nil {
 			return err
@@ -48,7 +46,7 @@ depot's variables (TYPE, DESTINATION_BUCKET, ...) put the tables on S3 or ABFSS.
 		if err != nil {
 			return err
 		}
-		if *demo {
+		if config.Demo {
 			if err := tarn.LoadDemo(cmd.Context()); err != nil {
 				log.Warn("part of the sample was not loaded", "error", err)
 			}
@@ -108,7 +106,7 @@ Or use the command line, which --help introduces:
 }
 
 func isDefaultDataDir(dir string) bool {
-	usual, err := os.Stat(defaultDataDir)
+	usual, err := os.Stat(settings.DefaultDataDir)
 	given, err2 := os.Stat(dir)
 	return err == nil && err2 == nil && os.SameFile(usual, given)
 }

@@ -39,7 +39,7 @@ func (s *Settings) readFile(getenv func(string) string) error {
 			return readList(value, &s.Issuers)
 		}
 		flag := s.flags.Lookup(key.Value)
-		if flag == nil || slices.Contains([]string{"config", "help"}, flag.Name) {
+		if flag == nil || flag.Name == "config" {
 			return fmt.Errorf("line %d: there is no setting %q; %s", key.Line, key.Value, s.advice(key.Value))
 		}
 		values, err := texts(key, value, repeatable(flag))
@@ -80,7 +80,7 @@ func (s *Settings) advice(key string) string {
 		return "the key comes only from the variable TARN_ADMIN_KEY"
 	case ofLakehouse:
 		return "write " + key + " in an item of lakehouses"
-	case key != "config" && key != "help" && s.flags.Lookup(key) != nil:
+	case key != "config" && s.flags.Lookup(key) != nil:
 		return "write " + key
 	}
 	return "tarn serve --help lists them"

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/pflag"
@@ -32,7 +33,7 @@ func (l *IngestLimits) define(flags *pflag.FlagSet) {
 func (l *IngestLimits) check() error {
 	switch {
 	case min(l.Nesting, l.Columns, l.Partitions, l.Requests, l.Reads) < 1:
-		return fmt.Errorf("max-nesting, max-columns, max-partitions, max-ingest-requests and max-row-reads must each be 1 or more")
+		return errors.New("max-nesting, max-columns, max-partitions, max-ingest-requests and max-row-reads must each be 1 or more")
 	case l.Record > maxRecord:
 		return fmt.Errorf("max-record-size must be 1GiB or less, not %s", &l.Record)
 	}

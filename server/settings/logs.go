@@ -21,9 +21,9 @@ type Logs struct {
 
 func (l *Logs) define(flags *pflag.FlagSet) {
 	*l = Logs{Format: "text", Level: "info", Access: "sampled"}
-	flags.Var(choice{&l.Format, []string{"text", "json"}}, "log-format", "`form` of the log: text or json")
-	flags.Var(choice{&l.Level, []string{"debug", "info", "warn", "error"}}, "log-level", "least `level` that is logged: debug, info, warn or error")
-	flags.Var(choice{&l.Access, []string{"all", "sampled", "off"}}, "access-log", "which `requests` get a line in the log: all, sampled (past 100 a second, quick reads and refusals are left out) or off")
+	choice{&l.Format, []string{"text", "json"}}.define(flags, "log-format", "`form` of the log: text or json")
+	choice{&l.Level, []string{"debug", "info", "warn", "error"}}.define(flags, "log-level", "least `level` that is logged: debug, info, warn or error")
+	choice{&l.Access, []string{"all", "sampled", "off"}}.define(flags, "access-log", "which `requests` get a line in the log: all, sampled (past 100 a second, quick reads and refusals are left out) or off")
 }
 
 // Logger returns a logger that writes as the settings say.
@@ -39,6 +39,10 @@ func (l Logs) Logger(out io.Writer) *slog.Logger {
 type choice struct {
 	chosen *string
 	words  []string
+}
+
+func (c choice) define(flags *pflag.FlagSet, name, usage string) {
+	flags.VarPF(c, name, "", usage).Annotations = map[string][]string{Choices: c.words}
 }
 
 func (c choice) Set(text string) error {

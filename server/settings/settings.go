@@ -14,8 +14,14 @@ import (
 	"tarn/storage/metastore/postgres"
 )
 
-// DefaultListen is where the server listens, and its clients look, unless told otherwise.
-const DefaultListen = "127.0.0.1:8181"
+// Where the server listens and keeps its key, and its clients look, unless told otherwise.
+const (
+	DefaultListen  = "127.0.0.1:8181"
+	DefaultDataDir = "tarn-data"
+)
+
+// Choices is the annotation that lists the words that a flag takes.
+const Choices = "choices"
 
 // Settings are those of `tarn serve`.
 type Settings struct {
@@ -24,6 +30,7 @@ type Settings struct {
 	BasePath       string
 	AllowLocations []string
 	Metastore      string
+	Demo           bool
 	DrainTimeout   time.Duration
 	MaxRequest     Size
 	MetadataCache  Size
@@ -47,15 +54,19 @@ type Settings struct {
 }
 
 // Define adds the flags to a set. Once they are parsed, call Resolve.
-func Define(flags *pflag.FlagSet) *Settings {
+func Define(command *pflag.FlagSet) *Settings {
+	// The command's other flags, such as --accept-problems, are no settings: no variable or file gives them.
+	flags := pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	defer command.AddFlagSet(flags)
 	s := &Settings{flags: flags, MaxRequest: 64 << 20, MetadataCache: 256 << 20}
 	flags.StringVar(&s.config, "config", "", "YAML `file` with any of these settings, lakehouses and issuers")
-	flags.StringVar(&s.DataDir, "data-dir", "tarn-data", "`folder` for the metastore file, the spool and the local warehouse")
+	flags.StringVar(&s.DataDir, "data-dir", DefaultDataDir, "`folder` for the metastore file, the spool and the local warehouse")
 	flags.StringVar(&s.Listen, "listen", DefaultListen, "`address` to listen on")
-	flags.StringVar(&s.BasePath, "base-path", "", "`prefix` for all routes")
+	flags.StringVar(&s.BasePath, "base-path", "", "`prefix` for all routes, or \"\" for none")
 	flags.StringArrayVar(&s.AllowLocations, "allow-location", nil, "extra storage `root` that tables may live under; repeatable")
 	flags.StringArrayVar(&s.aliases, "lakehouse-alias", nil, "another `name` for the lakehouse \"default\"; repeatable")
 	flags.StringVar(&s.Metastore, "metastore", "", "postgres:// `URL` of a metastore that replicas share, in place of the file in the data dir")
+	flags.BoolVar(&s.Demo, "demo", false, "load a small sample into the namespace demo, unless it is there")
 	flags.DurationVar(&s.DrainTimeout, "drain-timeout", 30*time.Second, "how long requests under way get to finish when the server stops")
 	flags.Var(&s.MaxRequest, "max-request", "largest body of a catalog or admin request")
 	flags.Var(&s.MetadataCache, "metadata-cache", "memory for parsed metadata files")
@@ -125,6 +136,13 @@ func (s *Settings) set(flag *pflag.Flag, values []string) error {
 }
 
 func (s *Settings) check() error {
+	// An empty address would mean every interface, and an empty folder the working one.
+	if s.Listen == "" || s.DataDir == "" {
+		return errors.New("listen and data-dir cannot be empty: give a value, or leave the setting out")
+	}
+	if s.DrainTimeout < 0 {
+		return fmt.Errorf("drain-timeout must be 0 or more, not %s", s.DrainTimeout)
+	}
 	if strings.ContainsAny(s.BasePath, ":*?#%{} ") {
 		return fmt.Errorf("base-path %q must be a plain path, such as /iceberg", s.BasePath)
 	}

@@ -71,6 +71,7 @@ func TestAFaultInTheFileNamesItsLineAndNoValue(t *testing.T) {
 		"admin-key: hunter2":                           "TARN_ADMIN_KEY",
 		"listen:\n  host: hunter2":                     "line 2: listen needs a plain value",
 		"\nlog-format: xml":                            "line 2: invalid argument \"xml\" for \"--log-format\" flag: it must be one of text, json",
+		"listen: ''":                                   "cannot be empty",
 		"tls-cert: hunter2":                            "both tls-cert and tls-key",
 	} {
 		_, err := resolve(t, file, nil)
@@ -84,6 +85,16 @@ func TestAFaultInTheEnvironmentNamesItsVariable(t *testing.T) {
 		_, err := resolve(t, "", map[string]string{name: value})
 		require.ErrorContains(t, err, name)
 	}
+}
+
+func TestACommandsOwnFlagIsNoSetting(t *testing.T) {
+	flags := pflag.NewFlagSet("restore", pflag.ContinueOnError)
+	s, accept := Define(flags), flags.Bool("accept-problems", false, "")
+	require.NoError(t, s.Resolve(func(name string) string {
+		return map[string]string{"TARN_ACCEPT_PROBLEMS": "true", "TARN_DEMO": "true"}[name]
+	}))
+	assert.False(t, *accept)
+	assert.True(t, s.Demo, "so that every command takes the server's file")
 }
 
 func TestAFileMayHoldNoSetting(t *testing.T) {
