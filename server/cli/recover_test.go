@@ -47,11 +47,14 @@ func TestRecoverGivesTheNameToTheNewerOfTwoTables(t *testing.T) {
 	s.load("a.t", `{"id":2}`)
 	s.load("a.t-transactions?schema-naming=direct", `{"id":3}`)
 	s.load("a.x%20y?schema-naming=direct", `{"id":4}`)
+	s.load("b%20c.t?schema-naming=direct", `{"id":5}`)
 
 	report := s.rebuild("recover")
 
 	require.Regexp(t, `a.t_recovered_2: its folder is named after a.t,.* a.t was written last`, report)
-	require.Contains(t, report, `] a.x_y: named after folders in which "_" may stand`)
+	for _, name := range []string{`a\.x_y`, `b_c-[0-9a-f]{8}\.t`} {
+		require.Regexp(t, name+`.*: named after folders in which "_" may stand`, report)
+	}
 	require.Equal(t, []string{"2", "1 1", "3"}, []string{s.ids("a.t"), s.ids("a.t_recovered_2"), s.ids("a.t-transactions")})
 }
 
