@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ func auditCommand() *cobra.Command {
 An object is found by the name that it had at the time. --verbose shows all of each entry.`,
 		Example: `  tarn audit --outcome denied --since 24h
   tarn audit --table retail.orders --outcome applied --verbose
-  tarn audit --principal etl --since 2026-01-01 --limit 0 --json`,
+  tarn audit --principal etl --since 2026-01-01 --json`,
 	}
 	flags := cmd.Flags()
 	most := defineLimit(cmd, 30, "entries")
@@ -28,25 +29,41 @@ An object is found by the name that it had at the time. --verbose shows all of e
 	flags.Var(&momentFlag{direction: -1}, "until", "up to a `TIME`")
 	verbose := flags.BoolP("verbose", "v", false, "also show each entry's address, key, request id and details")
 	return remote(defineScope(cmd), onScope(func(s *session, on scope, _ []string) error {
-		query := s.filter(on, "principal", "action", "outcome", "since", "until")
-		entries, err := firstItems(s, adminAPI+"/audit", query, *most, func(page spec.AuditResponse) ([]spec.AuditEntry, string) { return page.Entries, page.NextPageToken })
-		if err != nil {
-			return err
-		}
-		if !*verbose || s.json || len(entries) == 0 {
-			return showList(s, entries, "No entry matches.", []string{"TIME", "PRINCIPAL", "ACTION", "OUTCOME", "ON", "DETAILS"}, func(e spec.AuditEntry) []string {
-				return []string{instant(e.Time), cmp.Or(e.Principal, unknown), e.Action, e.Outcome, auditObjects(e), cmp.Or(e.Error, keyValues(e.Details))}
-			})
-		}
-		for i, e := range entries {
-			if i > 0 {
+		return s.showAudit(s.filter(on, "principal", "action", "outcome", "since", "until"), most(s), *verbose)
+	}))
+}
+
+// showAudit prints entries as they arrive, since a log may not fit in memory.
+func (s *session) showAudit(query url.Values, most limit, verbose bool) error {
+	header := []string{"TIME", "PRINCIPAL", "ACTION", "OUTCOME", "ON", "DETAILS"}
+	var rows [][]string
+	shown := false
+	split := func(page spec.AuditResponse) ([]spec.AuditEntry, string) { return page.Entries, page.NextPageToken }
+	err := eachItem(s, adminAPI+"/audit", query, most, split, func(e spec.AuditEntry) {
+		switch {
+		case s.json:
+			s.out.Item(e)
+		case verbose:
+			if shown {
 				s.out.Line("")
 			}
 			s.out.Facts("Time", instant(e.Time), "Principal", e.Principal, "Through", e.Engine, "Key", e.Key, "Address", e.Address, "Request", e.Request,
 				"Action", e.Action, "On", auditObjects(e), "Details", keyValues(e.Details), "Outcome", e.Outcome, "Error", e.Error)
+		default:
+			rows = s.out.Spill(header, append(rows, []string{instant(e.Time), cmp.Or(e.Principal, unknown), e.Action, e.Outcome, auditObjects(e), cmp.Or(e.Error, keyValues(e.Details))}))
 		}
-		return nil
-	}))
+		shown = true
+	})
+	switch {
+	case err != nil:
+	case s.json:
+		s.out.EndItems()
+	case !shown:
+		s.notes.Line("No entry matches.")
+	case !verbose:
+		s.out.Table(header, rows)
+	}
+	return err
 }
 
 func auditObjects(entry spec.AuditEntry) string {

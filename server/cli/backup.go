@@ -95,7 +95,7 @@ func checkCommand() *cobra.Command {
 		if err := s.do(http.MethodPost, adminAPI+"/check", req, &result); err != nil {
 			return err
 		}
-		if len(result.Problems) == 0 {
+		if s.warnIfPaused(); len(result.Problems) == 0 {
 			return s.done(result, "No problems. Tables, views and functions checked: %d", result.Objects)
 		}
 		err := s.show(result, func() { printFindings(cmd.OutOrStdout(), "Problems", result.Problems) })

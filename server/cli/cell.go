@@ -1,15 +1,13 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"tarn/server/settings"
 )
 
 // unknown stands for a quantity that the server cannot tell.
@@ -46,6 +44,15 @@ func size(bytes *int64) string {
 // instant spells a time as the flags take it, and the zero time as nothing.
 func instant(at time.Time) string { return when(!at.IsZero(), at.UTC().Format(time.RFC3339)) }
 
+// period spells milliseconds as the flags take them.
+func period(ms int64) string {
+	const day = 24 * 60 * 60 * 1000
+	if ms > 0 && ms%day == 0 {
+		return fmt.Sprint(ms/day, "d")
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace((time.Duration(ms) * time.Millisecond).String())
+}
+
 func when(holds bool, text string) string {
 	if holds {
 		return text
@@ -73,29 +80,4 @@ func sortedPairs(values map[string]string) [][]string {
 // keyValues spells a map as KEY=VALUE, with commas.
 func keyValues(values map[string]string) string {
 	return commas(each(sortedPairs(values), func(pair []string) string { return pair[0] + "=" + pair[1] })...)
-}
-
-// momentFlag is a time, a date in UTC, or a period from now: forwards or, for a direction of -1, backwards.
-type momentFlag struct {
-	time.Time
-	direction time.Duration
-}
-
-func (f *momentFlag) Type() string { return "time" }
-
-func (f *momentFlag) String() string { return when(!f.IsZero(), f.UTC().Format(time.RFC3339Nano)) }
-
-func (f *momentFlag) Set(text string) (err error) {
-	if period, err := settings.ParsePeriod(text); err == nil && period > 0 {
-		f.Time = time.Now().Add(f.direction * period)
-		return nil
-	}
-	layout := time.RFC3339
-	if len(text) == len(time.DateOnly) {
-		layout = time.DateOnly
-	}
-	if f.Time, err = time.Parse(layout, text); err != nil || f.Unix() <= 0 {
-		return errors.New("write it like 2026-01-05T10:00:00Z, 2026-01-05, 12h or 30d")
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -81,6 +82,13 @@ local data dir. TARN_LAKEHOUSE is the default of --lakehouse.
 func helpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "help [COMMAND...]", Short: "Show a command's flags and examples", Example: "  tarn help tables rollback",
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			topic, rest, err := cmd.Root().Find(args)
+			if err != nil || len(rest) > 0 {
+				return offer(nil, typed)
+			}
+			return offer(each(slices.DeleteFunc(slices.Clone(topic.Commands()), func(sub *cobra.Command) bool { return sub.Hidden }), (*cobra.Command).Name), typed)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, rest, err := cmd.Root().Find(args)
 			if err == nil && topic.HasSubCommands() {

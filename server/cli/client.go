@@ -19,10 +19,7 @@ import (
 	"tarn/server/cli/internal/screen"
 	engines "tarn/server/internal/connect"
 	"tarn/server/settings"
-	"tarn/spec"
 )
-
-const defaultDataDir = "tarn-data"
 
 // client calls a running server.
 type client struct {
@@ -32,6 +29,16 @@ type client struct {
 
 // connect finds the server through TARN_URL, and the key through TARN_KEY or the local admin.key.
 func connect() (*client, error) {
+	// A script's failed lookup must not act as the administrator, or on another server or lakehouse.
+	for _, name := range []string{"TARN_KEY", "TARN_URL", "TARN_LAKEHOUSE"} {
+		if value, set := os.LookupEnv(name); set && strings.TrimSpace(value) == "" {
+			code := exitUsage
+			if name == "TARN_KEY" {
+				code = exitNoKey
+			}
+			return nil, exitError{fmt.Errorf("%s is set but empty: give it a value, or unset it", name), code}
+		}
+	}
 	base, err := parseServerURL("TARN_URL", cmp.Or(os.Getenv("TARN_URL"), settings.DefaultListen))
 	if err != nil {
 		return nil, err
@@ -65,7 +72,7 @@ func localKey(base *url.URL) (string, error) {
 	if ip, err := netip.ParseAddr(base.Hostname()); base.Hostname() != "localhost" && (err != nil || !ip.IsLoopback()) {
 		return "", fmt.Errorf("set TARN_KEY to a key for %s: the local %s is sent only to a loopback address", base.Host, server.AdminKeyFile)
 	}
-	key, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("TARN_DATA_DIR"), defaultDataDir), server.AdminKeyFile))
+	key, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("TARN_DATA_DIR"), settings.DefaultDataDir), server.AdminKeyFile))
 	if err != nil {
 		return "", fmt.Errorf("set TARN_KEY to a key, or TARN_DATA_DIR to the server's data dir (%w)", err)
 	}
@@ -140,23 +147,7 @@ func (c *client) send(req *http.Request) (*http.Response, error) {
 		return response, nil
 	}
 	defer response.Body.Close()
-	var envelope spec.ErrorResponse
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&envelope) != nil || envelope.Error.Message == "" {
-		// A script must not take a proxy's 404 to mean that a table is missing.
-		message := fmt.Sprintf("%s answered %s, but not as Tarn does; check TARN_URL", c.base, http.StatusText(response.StatusCode))
-		return nil, exitError{&refusal{status: response.StatusCode, message: message}, exitUnavailable}
-	}
-	return nil, &refusal{status: response.StatusCode, message: envelope.Error.Message}
-}
-
-// refusal is an error that the server sent.
-type refusal struct {
-	status  int
-	message string
-}
-
-func (r *refusal) Error() string {
-	return fmt.Sprintf("%s (HTTP %d)", screen.Clean(r.message), r.status)
+	return nil, c.refusalIn(response)
 }
 
 // printJSON writes a value, such as a json.RawMessage, with indents.

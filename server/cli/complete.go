@@ -11,6 +11,7 @@ import (
 
 	"tarn/server/cli/internal/screen"
 	engines "tarn/server/internal/connect"
+	"tarn/server/settings"
 	"tarn/spec"
 )
 
@@ -79,24 +80,32 @@ func addCompletions(cmd *cobra.Command) {
 		return complete(cmd, placeholderAt(cmd, len(args)), args, typed)
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if placeholder := placeholderOf(flag); fixedNames[placeholder] != nil || serverNames[placeholder] != nil {
-			// This fails only for a flag that has a completion of its own.
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-				return complete(cmd, placeholder, args, typed)
-			})
-		}
+		// This fails only for a flag that has a completion of its own.
+		_ = cmd.RegisterFlagCompletionFunc(flag.Name, func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if choices := flag.Annotations[settings.Choices]; choices != nil {
+				return offer(choices, typed)
+			}
+			return complete(cmd, placeholderOf(flag), args, typed)
+		})
 	})
 }
 
 // complete offers tables as a shell offers files: a namespace at a time, with its dot and no space.
-func complete(cmd *cobra.Command, placeholder string, args []string, typed string) (offers []string, how cobra.ShellCompDirective) {
-	if slices.Contains([]string{"FILE", "BACKUP", "MANIFEST", "SOURCE", "-f"}, placeholder) {
+func complete(cmd *cobra.Command, placeholder string, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	switch placeholder {
+	case "FILE", "BACKUP", "MANIFEST", "SOURCE", "-f", "file":
 		return nil, cobra.ShellCompDirectiveDefault
+	case "folder", "root":
+		return nil, cobra.ShellCompDirectiveFilterDirs
 	}
 	names := fixedNames[placeholder]
 	if s, err := newSession(cmd); names == nil && err == nil {
 		names = s.names(placeholder, args, func(namespace spec.Namespace) bool { return strings.HasPrefix(typed, dotted(namespace...)+".") })
 	}
+	return offer(names, typed)
+}
+
+func offer(names []string, typed string) (offers []string, how cobra.ShellCompDirective) {
 	how = cobra.ShellCompDirectiveNoFileComp
 	for _, name := range names {
 		if strings.HasPrefix(name, typed) && name == screen.Clean(name) {
@@ -115,10 +124,14 @@ func completionCommand() *cobra.Command {
 		Long: `Print the script with which a shell completes commands and names.
 
 SHELL is bash, zsh, fish or powershell. Names of tables, principals and the like come
-from the running server. Bash needs its package bash-completion.`,
-		Example: `  tarn completion bash > ~/.local/share/bash-completion/completions/tarn
-  tarn completion zsh > "${fpath[1]}/_tarn"
-  tarn completion fish > ~/.config/fish/completions/tarn.fish`,
+from the running server. To load the script in each new shell, add a line to a file:
+
+  ~/.bashrc, with the package bash-completion   source <(tarn completion bash)
+  ~/.zshrc, after compinit                      source <(tarn completion zsh)
+  ~/.config/fish/config.fish                    tarn completion fish | source
+  PowerShell's $PROFILE                         tarn completion powershell | Out-String | Invoke-Expression`,
+		Example: `  tarn completion bash > /etc/bash_completion.d/tarn
+  tarn completion zsh > "${fpath[1]}/_tarn"`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch tarn, out := cmd.Root(), cmd.OutOrStdout(); args[0] {
 			case "bash":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"tarn/spec"
@@ -12,6 +13,7 @@ import (
 
 // description is a table's entry in the inventory, with what only its metadata file has.
 type description struct {
+	Namespace spec.Namespace `json:"namespace"`
 	spec.InventoryTable
 	MetadataLocation string            `json:"metadata-location,omitempty"`
 	SnapshotID       string            `json:"snapshot-id,omitempty"`
@@ -30,14 +32,14 @@ func describeTable(s *session, name spec.Identifier, _ []string) error {
 	if err != nil {
 		return err
 	}
-	found := listed(inventory)
+	found := slices.DeleteFunc(listed(inventory), func(t listedTable) bool { return t.fullName() != tableName(name) })
 	switch {
 	case len(inventory.Skipped) > 0:
 		return &refusal{status: inventory.Skipped[0].Code, message: inventory.Skipped[0].Reason}
 	case len(found) != 1:
 		return fmt.Errorf("the inventory has %s named %s, not one", counted(len(found), "table"), name)
 	}
-	d := description{InventoryTable: found[0].InventoryTable}
+	d := description{Namespace: name.Namespace, InventoryTable: found[0].InventoryTable}
 	// A caller that a policy restricts gets the inventory's entry, but not the metadata file.
 	if !d.Restricted {
 		if err := s.addMetadata(&d, kind, name); err != nil {

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +32,7 @@ says otherwise. Its child tables and rejected rows are tables of their own: name
 	return remote(destructive(inLakehouse(cmd)), func(s *session, args []string) error {
 		// Every name is checked before the first is dropped.
 		var all []doomed
+		var tables []spec.Identifier
 		for _, arg := range slices.Compact(slices.Sorted(slices.Values(args))) {
 			name, err := parseTable(arg)
 			if err != nil {
@@ -42,9 +42,13 @@ says otherwise. Its child tables and rejected rows are tables of their own: name
 			if err != nil {
 				return err
 			}
-			all = append(all, doomed{name, kind, *purge && kind == "table"})
+			if all = append(all, doomed{name, kind, *purge && kind == "table"}); kind == "table" {
+				tables = append(tables, name)
+			}
 		}
-		if err := s.confirm("Drop %s of the lakehouse %s%s?", commas(each(all, func(d doomed) string { return "the " + d.Kind + " " + tableName(d.Identifier) })...),
+		left := each(s.namedAfter(tables...), tableName)
+		staying := when(len(left) > 0, "These look like child tables or rejected rows, and stay: "+commas(left...)+". ")
+		if err := s.confirm("%sDrop %s of the lakehouse %s%s?", staying, commas(each(all, func(d doomed) string { return "the " + d.Kind + " " + tableName(d.Identifier) })...),
 			s.lakehouse, when(*purge, ", and delete the files for good")); err != nil {
 			return err
 		}
@@ -53,7 +57,13 @@ says otherwise. Its child tables and rejected rows are tables of their own: name
 				return err
 			}
 		}
-		return s.show(all, func() { s.warnOfDerived(all) })
+		if len(left) > 0 {
+			s.notes.Line("Warning: %sTo drop them too: %s", staying, s.again(append([]string{"tables", "drop"}, left...)...)+when(*purge, " --purge"))
+		}
+		if *purge {
+			s.warnIfPaused()
+		}
+		return s.show(all, func() {})
 	})
 }
 
@@ -66,16 +76,6 @@ func (s *session) drop(d doomed) error {
 		s.notes.Line("To undo it: %s", s.again("tables", "undrop", tableName(d.Identifier)))
 	}
 	return nil
-}
-
-// warnOfDerived names the tables that ingest would have made beside the dropped ones.
-func (s *session) warnOfDerived(dropped []doomed) {
-	for _, d := range dropped {
-		left, _ := s.namesIn(d.Namespace, "table") // the drop stands without its warning
-		if left = slices.DeleteFunc(left, func(t spec.Identifier) bool { return !strings.HasPrefix(t.Name, d.Name+"__") }); len(left) > 0 {
-			s.notes.Line("Warning: these look like tables of %s, and stay: %s", tableName(d.Identifier), commas(each(left, tableName)...))
-		}
-	}
 }
 
 func (s *session) dropped() ([]spec.DroppedTable, error) {

@@ -46,7 +46,7 @@ func exitCode(err error) int {
 	if known, ok := errors.AsType[exitError](err); ok {
 		return known.code
 	}
-	switch status := statusOf(err); {
+	switch status := refusalOf(err).status; {
 	case status == http.StatusNotFound:
 		return exitNotFound
 	case status == http.StatusUnauthorized:
@@ -59,12 +59,4 @@ func exitCode(err error) int {
 		return exitUnavailable
 	}
 	return exitFailed
-}
-
-// statusOf returns the status with which the server refused, or 0.
-func statusOf(err error) int {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r.status
-	}
-	return 0
 }

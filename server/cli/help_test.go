@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"tarn/server"
 )
 
 func commandsFrom(cmd *cobra.Command) []*cobra.Command {
@@ -100,6 +103,8 @@ func TestSlipsGetASuggestionAndAnExitCode(t *testing.T) {
 		{exitUsage, "grants create read --role r --lakehouse default --tag ''", "--tag is empty"},
 		{exitUsage, "grants create read --role r --role q --table retail.orders", "given twice"},
 		{exitUsage, "ingest a.t --lakehouse ''", "--lakehouse is empty"},
+		{exitUsage, "ingest a.t --idempotency-key ''", "--idempotency-key is empty"},
+		{exitUsage, "recover --metastore ''", "--metastore is empty"},
 		{exitNotFound, "tables rows retail.odrers", "Did you mean retail.orders?"},
 		{exitNotFound, "tables describe Retail.Orders", "Did you mean retail.orders?"},
 		{exitNotFound, "tables list retial", "Did you mean retail?"},
@@ -138,10 +143,60 @@ func TestCompletionOffersTheServersNames(t *testing.T) {
 		"tables list -L ''":                     "default :4",
 		"connect d":                             "duckdb :4",
 		"ingest retail.orders ''":               ":0",
+		"ingest retail.orders --on-error ''":    "abort skip :4",
+		"ingest retail.orders --branch ''":      "main :4",
+		"ingest retail.orders --comment ''":     ":4",
+		"serve --log-format ''":                 "text json :4",
+		"serve --data-dir ''":                   ":16",
+		"help tables ro":                        "rollback rows :4",
 	} {
 		assert.Equal(t, want, strings.Join(strings.Fields(s.tarn("__complete "+line)), " "), line)
 	}
 	assert.Contains(t, s.tarn("completion bash"), "__start_tarn")
 	s.Stop()
 	assert.Equal(t, ":4\n", s.tarn("__complete tables describe ''"))
+}
+
+func TestEachChoiceThatIsOfferedIsTaken(t *testing.T) {
+	s := newSite(t)
+	for option, choices := range optionChoices {
+		for _, choice := range append(slices.Clone(choices), "other") {
+			said := s.shell(strings.NewReader("id\n1\n"), "ingest a.t --dry-run --"+option+" "+choice).stderr
+			assert.Equal(t, choice == "other", strings.Contains(said, `"`+choice+`"`), "%s %s: %s", option, choice, said)
+		}
+	}
+}
+
+func TestAnEmptyVariableNeverMeansTheDefault(t *testing.T) {
+	s := newSite(t)
+	require.NoError(t, os.WriteFile(filepath.Join(s.DataDir, server.AdminKeyFile), []byte(s.Key), 0o600))
+	t.Setenv("TARN_KEY", "")
+	s.fails(exitNoKey, "whoami", "TARN_KEY is set but empty")
+	require.NoError(t, os.Unsetenv("TARN_KEY"))
+	assert.Equal(t, "admin", s.json("whoami", "name").Str)
+	t.Setenv("TARN_LAKEHOUSE", " ")
+	s.fails(exitUsage, "tables list", "TARN_LAKEHOUSE is set but empty")
+}
+
+func TestAWrongBasePathIsNotAMissingTable(t *testing.T) {
+	s := newSite(t, "--base-path", "/iceberg")
+	for _, path := range []string{"", "/iceberg/v1"} {
+		t.Setenv("TARN_URL", s.URL+path)
+		s.fails(exitUnavailable, "tables describe a.t", "try TARN_URL="+s.URL+"/iceberg ")
+	}
+}
+
+func TestAdviceIsForTheCommandLine(t *testing.T) {
+	s := newSite(t)
+	for body, want := range map[string]string{"": "empty", "id,n": "no line break", "\x1f\x8b\x08": "cut short"} {
+		said := s.shell(strings.NewReader(body), "ingest a.t").stderr
+		assert.Contains(t, said, want)
+		assert.NotContains(t, said, "curl")
+	}
+	s.load("a.t", `{"id":1}`, `{"id":2,"n":2}`)
+	assert.Contains(t, s.shell(nil, "tables rollback a.t -y --snapshot-id "+s.json("tables snapshots a.t", "1.snapshot-id").Str).stderr, "; --restore-schema brings")
+	s.Post("/v1/namespaces/a/views", viewRequest).Want(http.StatusOK)
+	for _, line := range []string{"tables rows a.v", "tables snapshots a.v", "tables loads a.v", "refs list a.v", "maintenance health a.v"} {
+		s.fails(exitFailed, line, "a.v is a view")
+	}
 }

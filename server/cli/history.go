@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,70 +68,39 @@ func (l lookup) snapshotIDs() ([]string, error) {
 	return each(reply.Snapshots, func(snapshot spec.Snapshot) string { return snapshot.ID }), err
 }
 
+func (s *session) snapshots(table spec.Identifier, query url.Values, most limit) ([]spec.Snapshot, error) {
+	return firstItems(s, s.tableAdminPath(table)+"/snapshots", query, most, func(page spec.SnapshotsResponse) ([]spec.Snapshot, string) {
+		return page.Snapshots, page.NextPageToken
+	})
+}
+
 func snapshotsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshots TABLE", Short: "List a table's snapshots, newest first",
-		Example: "  tarn tables snapshots retail.orders\n  tarn tables snapshots retail.orders --ref main --limit 0 --json",
+		Example: "  tarn tables snapshots retail.orders\n  tarn tables snapshots retail.orders --ref main --json",
 	}
 	most := defineLimit(cmd, 30, "snapshots")
 	cmd.Flags().String("ref", "", "only the ancestors of a `REF`")
 	return remote(inLakehouse(cmd), onTable(func(s *session, table spec.Identifier, _ []string) error {
-		snapshots, err := firstItems(s, s.tableAdminPath(table)+"/snapshots", s.query("ref"), *most, func(page spec.SnapshotsResponse) ([]spec.Snapshot, string) {
-			return page.Snapshots, page.NextPageToken
-		})
+		snapshots, err := s.snapshots(table, s.query("ref"), most(s))
 		if err != nil {
 			return err
 		}
 		return showList(s, snapshots, "The table has no snapshots.", []string{"SNAPSHOT", "COMMITTED", "OPERATION", "ADDED", "REMOVED", "ROWS", "REFS"}, func(n spec.Snapshot) []string {
-			return []string{n.ID, instant(n.CommittedAt), n.Operation, count(n.RowsAdded), count(n.RowsRemoved), count(n.Rows), cmp.Or(commas(n.Refs...), when(!n.OnMain, "(not on main)"))}
+			return []string{n.ID, instant(n.CommittedAt), operation(n), count(n.RowsAdded), count(n.RowsRemoved), count(n.Rows), cmp.Or(commas(n.Refs...), when(!n.OnMain, "(not on main)"))}
 		})
 	}))
 }
 
-func rollbackCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "rollback TABLE",
-		Short: "Make an earlier snapshot the current one",
-		Long: `Make an earlier snapshot the current one.
-
-Child tables and rejected rows follow. Another rollback undoes it, until the later snapshots
-expire. If something is committed while you are asked, nothing is rolled back.`,
-		Example: `  tarn tables rollback retail.orders --snapshot-id 5402951384420953001
-  tarn tables rollback retail.orders --as-of 2h --restore-schema --yes`,
+// operation words Iceberg's replace, which changes no row, so that it is not taken for a load that replaces them all.
+func operation(n spec.Snapshot) string {
+	switch {
+	case n.Operation == "replace" && n.DataFiles.Removed+n.DeleteFiles.Removed > 0:
+		return "compaction"
+	case n.Operation == "replace":
+		return "manifest rewrite"
 	}
-	restoreSchema := cmd.Flags().Bool("restore-schema", false, "also bring back the schema of that time")
-	return remote(destructive(defineMove(cmd, "go back to", true)), onTable(func(s *session, table spec.Identifier, _ []string) error {
-		now, err := s.timeline(table, 1000)
-		if err != nil {
-			return err
-		}
-		req := spec.RollbackRequest{Target: s.target(), RestoreSchema: *restoreSchema}
-		if s.flag("yes") != "true" {
-			req.ExpectedSnapshotID = orZero(now.CurrentSnapshotID)
-		}
-		to := cmp.Or(when(req.Ref != "", "the ref "+req.Ref), when(req.AsOf != nil, "its state at "+instant(orZero(req.AsOf))), describeSnapshot(now, req.SnapshotID))
-		if err := s.confirm("Roll %s back from %s to %s?", tableName(table), describeSnapshot(now, orZero(now.CurrentSnapshotID)), to); err != nil {
-			return err
-		}
-		change, err := s.moveRef(http.MethodPost, s.tableAdminPath(table)+"/rollback", req)
-		if err != nil || len(change.Tables) == 0 {
-			return err
-		}
-		if move := change.Tables[0]; move.From != nil && *move.From != orZero(move.To) {
-			undo := []string{"tables", "rollback", tableName(table), "--snapshot-id", *move.From, when(req.RestoreSchema, "--restore-schema"), when(req.Alone, "--alone")}
-			s.notes.Line("To undo it: %s", s.again(slices.DeleteFunc(undo, func(word string) bool { return word == "" })...))
-		}
-		return nil
-	}))
-}
-
-func describeSnapshot(timeline spec.SnapshotsResponse, id string) string {
-	for _, snapshot := range timeline.Snapshots {
-		if snapshot.ID == id && snapshot.Rows != nil {
-			return fmt.Sprintf("snapshot %s (%s, %s)", id, instant(snapshot.CommittedAt), counted(*snapshot.Rows, "row"))
-		}
-	}
-	return "snapshot " + cmp.Or(id, "none")
+	return n.Operation
 }
 
 // moveRef asks for a change of a ref, and shows how it moved.

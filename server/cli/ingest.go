@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"net/url"
 	"os"
 	"slices"
@@ -13,7 +12,25 @@ import (
 
 	"tarn/ingest"
 	engines "tarn/server/internal/connect"
+	"tarn/server/settings"
 )
+
+// ingestOption is the annotation of a flag that is sent on as an option of the ingest route.
+const ingestOption = "ingest-option"
+
+// optionChoices are what a shell offers for an option.
+var optionChoices = map[string][]string{
+	"incremental-strategy": {string(ingest.Append), string(ingest.Replace), string(ingest.Merge)},
+	"missing-columns":      {"null", "keep"},
+	"schema-contract":      {"evolve", "add-columns", "freeze"},
+	"schema-naming":        {"default", "direct"},
+	"on-error":             {"abort", "skip"},
+	"format-version":       {"1", "2", "3"},
+	"format":               {"csv", "tsv", "json", "parquet", "arrow", "xlsx"},
+	"quote":                {"double", "none"},
+	"escape":               {"none", "backslash"},
+	"date-order":           {"dmy", "mdy", "ymd"},
+}
 
 var optionHelp = map[string]string{
 	"incremental-strategy": "append (default), replace or merge",
@@ -32,9 +49,9 @@ var optionHelp = map[string]string{
 	"allow-empty":          "let a file without rows empty the table",
 	"sql-exclude-columns":  "columns to leave out, with commas",
 	"comment":              "the table's description",
-	"owner":                "the table's owner",
+	"owner":                "the table's owner, a `PRINCIPAL`",
 	"loader-file-size":     "most rows in a data file",
-	"branch":               "the branch to write to (default main)",
+	"branch":               "the branch to write to, a `REF` (default main)",
 	"format-version":       "a new table's Iceberg format: 1, 2 (default) or 3",
 	"dry-run":              "report the schema and the counts, and write nothing",
 	"format":               "the file's format, where it is not to be detected",
@@ -50,23 +67,6 @@ var optionHelp = map[string]string{
 	"decimal-mark":         "the mark in 1,5 or 1.5",
 }
 
-// onceFlag is a string that refuses a second value, which would otherwise drop the first: half of a key.
-type onceFlag struct {
-	text string
-	set  bool
-}
-
-func (f *onceFlag) String() string { return f.text }
-func (f *onceFlag) Type() string   { return "string" }
-
-func (f *onceFlag) Set(text string) error {
-	if f.set {
-		return errors.New("it is given twice; give it once, with commas between the items of a list")
-	}
-	f.text, f.set = text, true
-	return nil
-}
-
 // defineOptions gives a command a flag for each ingest option, and returns a reader of those set.
 func defineOptions(flags *pflag.FlagSet) func() url.Values {
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -78,6 +78,7 @@ func defineOptions(flags *pflag.FlagSet) func() url.Values {
 		} else {
 			flags.Var(&onceFlag{}, name, cmp.Or(optionHelp[name], "as the ingest route's option"))
 		}
+		flags.Lookup(name).Annotations = map[string][]string{ingestOption: {}, settings.Choices: optionChoices[name]}
 	}
 	return func() url.Values {
 		query := url.Values{}

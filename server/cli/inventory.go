@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,26 +82,31 @@ func (s *session) drawInventory(inventory spec.Inventory, byColumn bool) {
 
 // listedTable is a line of a listing. Of a table that could not be described, only the name is known.
 type listedTable struct {
+	Namespace spec.Namespace `json:"namespace"`
 	spec.InventoryTable
 	UpdatedAt time.Time `json:"updated-at,omitzero"`
 	Skipped   string    `json:"skipped,omitempty"`
 }
 
-// fullName cannot quote a namespace's level that holds a dot: the inventory has joined the levels.
-func (t listedTable) fullName() string { return t.Namespace + "." + dotted(t.Name) }
+func (t listedTable) fullName() string {
+	return tableName(spec.Identifier{Namespace: t.Namespace, Name: t.Name})
+}
 
 func listed(inventory spec.Inventory) (tables []listedTable) {
+	levels := map[string]spec.Namespace{}
 	for _, namespace := range inventory.Namespaces {
+		if levels[namespace.Name] = namespace.Levels; namespace.Levels == nil {
+			levels[namespace.Name] = strings.Split(namespace.Name, ".")
+		}
 		for _, table := range namespace.Tables {
-			table.Namespace = namespace.Name
-			tables = append(tables, listedTable{InventoryTable: table, UpdatedAt: table.UpdatedAt})
+			tables = append(tables, listedTable{Namespace: levels[namespace.Name], InventoryTable: table, UpdatedAt: table.UpdatedAt})
 		}
 	}
 	for _, skip := range inventory.Skipped {
-		tables = append(tables, listedTable{InventoryTable: spec.InventoryTable{Namespace: skip.Namespace, Name: skip.Name}, Skipped: skip.Reason})
+		tables = append(tables, listedTable{Namespace: levels[skip.Namespace], InventoryTable: spec.InventoryTable{Name: skip.Name}, Skipped: skip.Reason})
 	}
 	slices.SortFunc(tables, func(a, b listedTable) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(slices.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return tables
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -79,48 +78,5 @@ func describeLakehouse(s *session, args []string) (err error) {
 		store := orZero(l.Storage)
 		s.out.Facts("Lakehouse", l.Name, "Aliases", commas(l.Aliases...), "Location", store.Location, "Region", store.Region, "Endpoint", store.Endpoint, "You may", l.Held)
 		s.showProperties(l.Properties)
-	})
-}
-
-func (s *session) showProperties(properties map[string]string) {
-	s.out.Section([]string{"PROPERTY", "VALUE"}, sortedPairs(properties))
-}
-
-// parsePairs reads arguments of the form KEY=VALUE.
-func parsePairs(args []string) (map[string]string, error) {
-	pairs := map[string]string{}
-	for _, arg := range args {
-		key, value, ok := strings.Cut(arg, "=")
-		if _, twice := pairs[key]; !ok || key == "" {
-			return nil, usageErrorf("%q must have the form KEY=VALUE", arg)
-		} else if twice {
-			return nil, usageErrorf("%q is given twice", key)
-		}
-		pairs[key] = value
-	}
-	return pairs, nil
-}
-
-// setCommand changes the properties of what its first argument names.
-func setCommand(cmd *cobra.Command, apply func(s *session, name string, change spec.UpdateNamespaceRequest) error) *cobra.Command {
-	unset := cmd.Flags().StringArray("unset", []string{}, "a `KEY` to remove; repeatable")
-	return remote(cmd, func(s *session, args []string) error {
-		updates, err := parsePairs(args[1:])
-		if err != nil {
-			return err
-		}
-		if len(updates)+len(*unset) == 0 {
-			return usageErrorf("give KEY=VALUE or --unset KEY")
-		}
-		for _, key := range *unset {
-			if _, both := updates[key]; both {
-				return usageErrorf("%q is both set and unset", key)
-			}
-		}
-		change := spec.UpdateNamespaceRequest{Updates: updates, Removals: *unset}
-		if err := apply(s, args[0], change); err != nil {
-			return err
-		}
-		return s.done(change, "Changed the properties of %s: %s.", args[0], commas(keyValues(updates), when(len(*unset) > 0, "removed "+commas(*unset...))))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,13 @@ func pauseCommand() *cobra.Command {
 	})
 }
 
-const pausedWarning = "maintenance is paused; `tarn maintenance resume` lets it go on"
+// warnIfPaused is for a command whose outcome a forgotten pause would belie.
+func (s *session) warnIfPaused() {
+	var page spec.MaintainedTablesResponse
+	if s.get(s.adminPath()+"/maintenance", url.Values{"pageSize": {"1"}}, &page) == nil && page.Paused {
+		s.notes.Line("Warning: maintenance and delayed purges are paused (%s); `tarn maintenance resume` lets them go on", commas("since "+instant(page.PausedSince), page.PauseReason))
+	}
+}
 
 func healthCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -56,7 +63,7 @@ func healthCommand() *cobra.Command {
 			return err
 		}
 		if paused {
-			s.warn([]string{pausedWarning})
+			s.warnIfPaused()
 		}
 		slices.SortFunc(tables, func(a, b spec.MaintainedTable) int { return cmp.Compare(a.String(), b.String()) })
 		header := []string{"TABLE", "FILES", "SMALL", "DELETE FILES", "SIZE", "SNAPSHOTS", "CHECKED", "LAST RUN"}
@@ -78,21 +85,39 @@ func tableHealth(s *session, table spec.Identifier, _ []string) error {
 	if err := s.get(s.tableAdminPath(table)+"/maintenance", nil, &m); err != nil {
 		return err
 	}
+	if m.Paused {
+		s.warnIfPaused()
+	}
 	return s.show(m, func() {
 		h := m.Health
-		s.out.Facts("Table", tableName(table), "Maintained", cmp.Or(when(m.Paused, "no: "+pausedWarning), when(!m.Enabled, "only on request"), "yes"),
+		s.out.Facts("Table", tableName(table), "Maintained", cmp.Or(when(m.Paused, "paused"), when(!m.Enabled, "only on request"), "yes"),
 			"Policy error", m.PolicyError, "Next look", instant(orZero(m.DueAt)), "Rows", count(h.Rows),
 			"Data files", fmt.Sprintf("%s (%s) in %s; %s small, %s to compact", number(h.DataFiles), size(&h.DataBytes), counted(h.Partitions, "partition"), number(h.SmallFiles), number(h.CompactableFiles)),
 			"Delete files", number(h.DeleteFiles)+when(h.DeleteFiles > 0, ", with "+counted(h.PositionDeletes+h.EqualityDeletes, "delete")),
 			"Manifests", number(h.Manifests), "Snapshots", number(h.Snapshots)+when(h.OldestSnapshotAt != nil, ", since "+instant(orZero(h.OldestSnapshotAt))))
 		s.out.Section([]string{"FILE SIZE", "FILES", "BYTES", ""}, sizeChart(h))
 		s.out.Section([]string{"SETTING", "VALUE", "FROM"}, each(slices.Sorted(maps.Keys(m.Policy)), func(key string) []string {
-			return []string{key, m.Policy[key].Value, m.Policy[key].Source}
+			return []string{key, spellSetting(key, m.Policy[key].Value), m.Policy[key].Source}
 		}))
 		s.out.Section([]string{"RUN", "BY", "TOOK", "OUTCOME"}, each(m.Runs, func(run spec.MaintenanceRun) []string {
 			return []string{instant(run.StartedAt), cmp.Or(when(run.Trigger == "request", run.Principal), run.Trigger), number(run.DurationMS) + " ms", outcome(run)}
 		}))
 	})
+}
+
+// spellSetting gives a property's milliseconds or bytes as people read them, before the value as it is set.
+func spellSetting(key, value string) string {
+	const century = 100 * 365 * 24 * 60 * 60 * 1000
+	switch n, err := strconv.ParseInt(value, 10, 64); {
+	case err != nil || n <= 0:
+	case strings.HasSuffix(key, "-ms") && n >= century:
+		return "never"
+	case strings.HasSuffix(key, "-ms"):
+		return period(n) + " (" + value + ")"
+	case strings.HasSuffix(key, "-bytes"):
+		return size(&n) + " (" + value + ")"
+	}
+	return value
 }
 
 func sizeChart(h spec.TableHealth) (rows [][]string) {

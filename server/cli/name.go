@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,7 +66,11 @@ func onTable(run func(s *session, table spec.Identifier, args []string) error) f
 		if err != nil {
 			return err
 		}
-		return run(s, table, args[1:])
+		err = run(s, table, args[1:])
+		if refusalOf(err).kind == spec.ErrNoSuchTable && s.do(http.MethodHead, s.icebergPath()+objectPath("view", table), nil, nil) == nil {
+			return fmt.Errorf("%s is a view, and `%s` takes a table; to see its SQL: %s", tableName(table), s.cmd.CommandPath(), s.again("tables", "describe", tableName(table)))
+		}
+		return err
 	}
 }
 

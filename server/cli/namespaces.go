@@ -90,7 +90,11 @@ func listNamespaces(s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	return showList(s, all, "No namespaces are here for you to see.", []string{"NAMESPACE"}, func(namespace spec.Namespace) []string { return []string{dotted(namespace...)} })
+	type entry struct {
+		Namespace spec.Namespace `json:"namespace"`
+	}
+	return showList(s, each(all, func(namespace spec.Namespace) entry { return entry{namespace} }), "No namespaces are here for you to see.",
+		[]string{"NAMESPACE"}, func(e entry) []string { return []string{dotted(e.Namespace...)} })
 }
 
 func describeNamespace(s *session, namespace spec.Namespace, _ []string) error {
@@ -105,7 +109,7 @@ func describeNamespace(s *session, namespace spec.Namespace, _ []string) error {
 }
 
 func createNamespace(s *session, namespace spec.Namespace, args []string) error {
-	properties, err := parsePairs(args)
+	properties, err := parseProperties(args)
 	if err != nil {
 		return err
 	}

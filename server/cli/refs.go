@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,15 +38,6 @@ func listRefs(s *session, table spec.Identifier, _ []string) error {
 	return showList(s, reply.Refs, "The table has no branches or tags.", []string{"REF", "TYPE", "SNAPSHOT", "MAX AGE"}, func(ref spec.Ref) []string {
 		return []string{ref.Name, ref.Type, ref.SnapshotID, when(ref.MaxRefAgeMS > 0, period(ref.MaxRefAgeMS))}
 	})
-}
-
-// period spells milliseconds as the flags take them.
-func period(ms int64) string {
-	const day = 24 * 60 * 60 * 1000
-	if ms%day == 0 {
-		return fmt.Sprint(ms/day, "d")
-	}
-	return (time.Duration(ms) * time.Millisecond).String()
 }
 
 func createRefCommand() *cobra.Command {

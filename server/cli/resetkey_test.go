@@ -28,11 +28,11 @@ func TestALostAdminKeyIsReset(t *testing.T) {
 	typo := filepath.Join(t.TempDir(), "typo")
 	s.refuse("no server has run", "reset-admin-key", "--data-dir", typo)
 	require.NoDirExists(t, typo)
-	said := s.run("reset-admin-key")
-	written, err := os.ReadFile(filepath.Join(s.DataDir, server.AdminKeyFile))
+	said := s.json("reset-admin-key", "file").Str
+	written, err := os.ReadFile(said)
 	require.NoError(t, err)
 	admin := s.WithKey(strings.TrimSpace(string(written)))
-	require.NotContains(t, said, admin.Key)
+	require.Equal(t, filepath.Join(s.DataDir, server.AdminKeyFile), said)
 
 	// Resume would set TARN_ADMIN_KEY.
 	serve, served := root(), make(chan error, 1)

@@ -1,22 +1,20 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"regexp"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"tarn/server"
 	"tarn/server/cli/internal/screen"
 	"tarn/server/settings"
 	"tarn/spec"
-	"tarn/storage/metastore/postgres"
 )
 
 const offlineHelp = `
@@ -41,9 +39,18 @@ func recoverCommand() *cobra.Command {
 	})
 }
 
+// defineOffline gives a command, before its own flags, those of tarn serve. Its help shows the ones that bear on it.
+func defineOffline(cmd *cobra.Command) *settings.Settings {
+	config := settings.Define(cmd.Flags())
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = !slices.Contains([]string{"config", "data-dir", "metastore", "allow-location"}, flag.Name)
+	})
+	return config
+}
+
 func rebuildCommand(cmd *cobra.Command) *cobra.Command {
 	cmd.Long = cmd.Short + "." + cmd.Long + offlineHelp
-	config := settings.Define(cmd.Flags())
+	config := defineOffline(cmd)
 	var options server.RestoreOptions
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "print the report, and leave the metastore alone")
 	cmd.Flags().BoolVar(&options.AcceptProblems, "accept-problems", false, "store the catalog even if some of its tables cannot be read")
@@ -77,7 +84,8 @@ func rebuildCommand(cmd *cobra.Command) *cobra.Command {
 
 const (
 	unknownToBoth = `  - A last commit that a crash or an error cut off looks like one that succeeded, and is kept.
-  - A table that was found in storage is named after its folder, so a rename is undone.
+  - A table that was found in storage is named after its folder, and its namespace after
+    that one's, so a rename is undone.
   - A table that was dropped without a purge, or unregistered, is back, unless a backup has
     the drop. If another catalog has it, unregister it before you resume maintenance.
 `
@@ -136,44 +144,4 @@ func printFindings(out io.Writer, title string, findings []spec.Finding) {
 		fmt.Fprintln(out, " ", screen.Clean(line))
 	}
 	fmt.Fprintln(out)
-}
-
-// connectionString matches what is meant for a database, and so may hold a password.
-var connectionString = regexp.MustCompile(`:/|:.*@|password=`)
-
-// checkAddress keeps a mistyped URL from being taken for a path, which errors quote.
-func checkAddress(address string) error {
-	if address == "" || connectionString.MatchString(address) && !postgres.IsURL(address) {
-		return errors.New("give a local path, or a database's URL, which must start with postgres://")
-	}
-	return nil
-}
-
-func migrateCommand() *cobra.Command {
-	var from, to string
-	cmd := &cobra.Command{
-		Use:   "migrate --from SOURCE --to TARGET",
-		Short: "Move the metastore between a data dir and PostgreSQL",
-		Long: `Move the metastore between a data dir and PostgreSQL.
-
-Each side is a data dir or a postgres:// URL. Stop every server first. The target
-must be empty. The source keeps its records, but no server starts on it again.`,
-		Example: "  PGPASSWORD=... tarn migrate --from tarn-data --to postgres://tarn@db/tarn",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 || from == "" || to == "" || from == to {
-				return errors.New("give --from and a different --to, each a data dir or a postgres:// URL, and nothing else")
-			}
-			return cmp.Or(checkAddress(from), checkAddress(to))
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			records, err := server.Migrate(cmd.Context(), from, to, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
-			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Moved %d records. Start tarn serve on the new metastore.\n", records)
-			}
-			return err
-		},
-	}
-	cmd.Flags().StringVar(&from, "from", "", "data dir or `URL` of the metastore in use")
-	cmd.Flags().StringVar(&to, "to", "", "data dir or `URL` of an empty one")
-	return cmd
 }

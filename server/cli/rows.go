@@ -18,23 +18,21 @@ import (
 	"tarn/spec"
 )
 
-const previewRows = 20
-
 func rowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rows TABLE",
 		Short: "Show a table's first rows, or export all of them",
 		Long: `Show a table's first rows, or export all of them.
 
-Rows come unsorted. The table for people has 20 of them, and leaves out _nilus_load_id and
-_nilus_id unless --columns names them. --format and --json, which is --format jsonl, give
-every row and column. A transfer that breaks off ends with an error.`,
+Rows come unsorted. The table for people leaves out _nilus_load_id and _nilus_id unless
+--columns names them. --format and --json, which is --format jsonl, give every column.
+A transfer that breaks off ends with an error.`,
 		Example: `  tarn tables rows retail.orders
   tarn tables rows retail.orders --columns id,total --as-of 2h -n 100
   tarn tables rows retail.orders --format parquet > orders.parquet`,
 	}
 	flags := cmd.Flags()
-	most := defineLimit(cmd, 0, "rows")
+	most := defineLimit(cmd, 20, "rows")
 	format := flags.String("format", "", "export in a `FORMAT`: csv, jsonl, parquet or arrow")
 	flags.Var(&onceFlag{}, "columns", "the `COLUMNS` to show, with commas")
 	defineTarget(cmd, "read")
@@ -49,15 +47,12 @@ every row and column. A transfer that breaks off ends with an error.`,
 			query.Set("branch", ref)
 		}
 		if s.json || *format != "" {
-			if *most > 0 {
-				query.Set("limit", fmt.Sprint(*most))
+			if most(s) > 0 {
+				query.Set("limit", fmt.Sprint(most(s)))
 			}
 			return s.exportRows(path, query, cmp.Or(*format, "jsonl"))
 		}
-		if !flags.Changed("limit") {
-			*most = previewRows
-		}
-		return s.showRows(path, query, *most)
+		return s.showRows(path, query, most(s))
 	}))
 	cmd.MarkFlagsMutuallyExclusive("json", "format")
 	return cmd
@@ -110,17 +105,17 @@ func (s *session) showRows(path string, query url.Values, most limit) error {
 	defer body.Close()
 	var header []string
 	var rows [][]string
-	for decoder := json.NewDecoder(body); ; {
+	for decoder, read := json.NewDecoder(body), limit(0); s.out.Err() == nil; read++ {
 		names, cells, err := readRow(decoder, query.Has("columns"))
 		if errors.Is(err, io.EOF) && names == nil {
 			break
 		} else if err != nil {
 			return brokeOff(err)
+		} else if most > 0 && read == most {
+			s.cut = most
+			continue // to the end of the reply, which the server would otherwise count as cut off
 		}
-		header, rows = names, append(rows, cells)
-	}
-	if most > 0 && limit(len(rows)) > most {
-		rows, s.cut = rows[:most], most
+		header, rows = names, s.out.Spill(names, append(rows, cells))
 	}
 	if len(rows) == 0 {
 		s.notes.Line("There are no rows.")
@@ -153,28 +148,4 @@ func readRow(decoder *json.Decoder, all bool) (names, cells []string, err error)
 	}
 	_, err = decoder.Token()
 	return names, cells, err
-}
-
-func loadsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "loads TABLE", Short: "List a table's recent loads, and its highest incremental key", Example: "  tarn tables loads retail.orders"}
-	cmd.Flags().String("branch", "main", "the branch, a `REF`")
-	return remote(inLakehouse(cmd), onTable(func(s *session, table spec.Identifier, _ []string) error {
-		var reply spec.LoadsResponse
-		if err := s.get(s.nilusPath()+"/loads/"+engines.TableSegment(table), s.query("branch"), &reply); err != nil {
-			return err
-		}
-		return s.show(reply, func() {
-			if len(reply.Loads) == 0 {
-				s.notes.Line("The table's history has no load.")
-				return
-			}
-			s.out.Table([]string{"LOAD", "COMMITTED", "BY", "STRATEGY", "ROWS"}, each(reply.Loads, func(l spec.Load) []string {
-				return []string{l.LoadID, instant(l.CommittedAt), l.Caller, l.Strategy, rowCounts(l.Rows)}
-			}))
-			if key := reply.IncrementalKey; key != nil {
-				s.out.Line("")
-				s.out.Line("The highest %s is %s.", key.Column, key.Highest)
-			}
-		})
-	}))
 }

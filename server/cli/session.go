@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -31,15 +29,16 @@ type session struct {
 	cut limit
 }
 
-func newSession(cmd *cobra.Command) (s *session, err error) {
+// offline returns a session that can print and ask, but has no server.
+func offline(cmd *cobra.Command) *session {
 	width, _ := terminalWidth(cmd.OutOrStdout())
-	s = &session{ctx: cmd.Context(), cmd: cmd, lakehouse: defaultLakehouse(), out: screen.New(cmd.OutOrStdout(), width), notes: screen.New(cmd.ErrOrStderr(), 0)}
-	s.json = s.flag("json") == "true"
-	if cmd.Flags().Changed("lakehouse") {
-		if s.lakehouse = s.flag("lakehouse"); s.lakehouse == "" {
-			return nil, usageErrorf("--lakehouse is empty: give it a value, or leave it out")
-		}
-	}
+	s := &session{ctx: cmd.Context(), cmd: cmd, out: screen.New(cmd.OutOrStdout(), width), notes: screen.New(cmd.ErrOrStderr(), 0)}
+	s.json, s.lakehouse = s.flag("json") == "true", cmp.Or(s.flag("lakehouse"), defaultLakehouse())
+	return s
+}
+
+func newSession(cmd *cobra.Command) (s *session, err error) {
+	s = offline(cmd)
 	s.client, err = connect()
 	return s, err
 }
@@ -48,9 +47,6 @@ func newSession(cmd *cobra.Command) (s *session, err error) {
 func remote(cmd *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
 	defineJSON(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkNoEmptyFlag(cmd); err != nil {
-			return err
-		}
 		s, err := newSession(cmd)
 		if err != nil {
 			return err
@@ -78,7 +74,7 @@ func inLakehouse(cmd *cobra.Command) *cobra.Command {
 
 func defaultLakehouse() string { return cmp.Or(os.Getenv("TARN_LAKEHOUSE"), catalog.DefaultLakehouse) }
 
-// flag returns the value that a flag was given, or "".
+// flag returns the value that a flag was given, or "", as for one that the command lacks.
 func (s *session) flag(name string) string {
 	if !s.cmd.Flags().Changed(name) {
 		return ""
@@ -124,59 +120,6 @@ func (s *session) done(result any, format string, args ...any) error {
 
 func (s *session) warn(warnings []string) {
 	for _, warning := range warnings {
-		s.notes.Line("Warning: %s", warning)
+		s.notes.Line("Warning: %s", reworded(warning))
 	}
-}
-
-// showList prints an array under --json, and otherwise a table, or a note if there is nothing to list.
-func showList[T any](s *session, items []T, none string, header []string, row func(T) []string) error {
-	return s.show(append([]T{}, items...), func() {
-		if len(items) == 0 {
-			s.notes.Line("%s", none)
-		} else {
-			s.out.Table(header, each(items, row))
-		}
-	})
-}
-
-// eachPage calls take with each page of a listing, until it returns no token.
-func eachPage[Page any](s *session, path string, query url.Values, take func(Page) (next string)) error {
-	paged := url.Values{"pageToken": {""}}
-	maps.Copy(paged, query)
-	for {
-		var page Page
-		if err := s.get(path, paged, &page); err != nil {
-			return err
-		}
-		next := take(page)
-		if next == "" {
-			return nil
-		}
-		paged.Set("pageToken", next)
-	}
-}
-
-// limit is the flag --limit: how many items to show, or 0 for all.
-type limit uint32
-
-func defineLimit(cmd *cobra.Command, usual uint32, what string) *limit {
-	return (*limit)(cmd.Flags().Uint32P("limit", "n", usual, "the most "+what+" to show, or 0 for all"))
-}
-
-// firstItems returns the first items of a listing, and says so if there are more.
-func firstItems[Page, T any](s *session, path string, query url.Values, most limit, split func(Page) ([]T, string)) (items []T, err error) {
-	if most > 0 {
-		query.Set("pageSize", strconv.Itoa(int(min(most, 1000))))
-	}
-	err = eachPage(s, path, query, func(page Page) string {
-		more, next := split(page)
-		if items = append(items, more...); most == 0 || limit(len(items)) < most {
-			return next
-		}
-		if next != "" || limit(len(items)) > most {
-			items, s.cut = items[:most], most
-		}
-		return ""
-	})
-	return items, err
 }

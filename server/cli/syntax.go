@@ -38,7 +38,7 @@ func finish(cmd *cobra.Command) {
 		check = checkArguments
 	}
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if err := cmp.Or(check(cmd, args), cmd.ValidateRequiredFlags(), plainly(cmd.ValidateFlagGroups())); err != nil {
+		if err := cmp.Or(checkNoEmptyFlag(cmd), check(cmd, args), cmd.ValidateRequiredFlags(), plainly(cmd.ValidateFlagGroups())); err != nil {
 			return exitError{err, exitUsage}
 		}
 		return nil
@@ -116,15 +116,15 @@ func placeholderOf(flag *pflag.Flag) string {
 }
 
 // checkNoEmptyFlag keeps a script's unset variable from widening a grant or a filter. A flag whose
-// help speaks of "" gives that a meaning.
+// help speaks of "" gives that a meaning, and an ingest option is for the server to judge.
 func checkNoEmptyFlag(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			values = list.GetSlice()
 		}
-		if (len(values) == 0 || slices.Contains(values, "")) && !strings.Contains(flag.Usage, `""`) {
-			err = usageErrorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		if (len(values) == 0 || slices.Contains(values, "")) && !strings.Contains(flag.Usage, `""`) && flag.Annotations[ingestOption] == nil {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
 		}
 	})
 	return err

@@ -1,10 +1,11 @@
 package cli
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,11 +20,7 @@ func tablesCommand() *cobra.Command {
 		remote(inLakehouse(&cobra.Command{
 			Use: "describe TABLE", Short: "Show a table's or view's columns, partitions and properties", Example: "  tarn tables describe retail.orders",
 		}), onTable(describeTable)),
-		rowsCommand(), snapshotsCommand(), loadsCommand(), rollbackCommand(),
-		setCommand(inLakehouse(&cobra.Command{
-			Use: "set TABLE [KEY=VALUE...]", Short: "Set or remove a table's or view's properties",
-			Example: "  tarn tables set retail.orders comment='Web orders' owner=etl\n  tarn tables set retail.orders --unset tarn.maintenance.enabled",
-		}), setTableProperties),
+		rowsCommand(), snapshotsCommand(), loadsCommand(), rollbackCommand(), setTableCommand(),
 		remote(inLakehouse(&cobra.Command{
 			Use: "rename TABLE NEW-NAME", Short: "Rename a table or view, or move it to another namespace", Example: "  tarn tables rename retail.orders archive.orders_2025",
 		}), onTable(renameTable)),
@@ -85,25 +82,14 @@ func listTables(s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	return showList(s, listed(inventory), "No tables are here for you to see. To load a file into one: "+s.again("ingest", "NAMESPACE.TABLE", "FILE"),
+	// The pattern cannot tell a dot between levels from one in a name.
+	tables := slices.DeleteFunc(listed(inventory), func(t listedTable) bool {
+		return !slices.Equal(t.Namespace[:min(len(namespace), len(t.Namespace))], namespace)
+	})
+	return showList(s, tables, "No tables are here for you to see. To load a file into one: "+s.again("ingest", "NAMESPACE.TABLE", "FILE"),
 		[]string{"TABLE", "KIND", "ROWS", "FILES", "SIZE", "UPDATED"}, func(t listedTable) []string {
 			return []string{t.fullName(), t.Kind, count(t.Rows), count(t.Files), size(t.Bytes), instant(t.UpdatedAt)}
 		})
-}
-
-func setTableProperties(s *session, text string, change spec.UpdateNamespaceRequest) error {
-	name, err := parseTable(text)
-	if err != nil {
-		return err
-	}
-	kind, err := s.kindOf(name)
-	if err != nil {
-		return err
-	}
-	return s.do(http.MethodPost, s.icebergPath()+objectPath(kind, name), map[string]any{
-		"requirements": []json.RawMessage{},
-		"updates":      []map[string]any{{"action": "set-properties", "updates": change.Updates}, {"action": "remove-properties", "removals": change.Removals}},
-	}, nil)
 }
 
 func renameTable(s *session, from spec.Identifier, args []string) error {
@@ -115,9 +101,40 @@ func renameTable(s *session, from spec.Identifier, args []string) error {
 	if err != nil {
 		return err
 	}
+	var left []spec.Identifier
+	if kind == "table" {
+		left = s.namedAfter(from)
+	}
 	rename := spec.RenameRequest{Source: from, Destination: to}
 	if err := s.do(http.MethodPost, s.icebergPath()+"/"+kind+"s/rename", rename, nil); err != nil {
 		return err
 	}
+	if len(left) > 0 {
+		s.notes.Line("Warning: child tables and rejected rows keep their names, and a load may be refused until they follow. These look like such tables:")
+	}
+	for _, child := range left {
+		renamed := spec.Identifier{Namespace: to.Namespace, Name: to.Name + strings.TrimPrefix(child.Name, from.Name)}
+		s.notes.Line("  %s", s.again("tables", "rename", tableName(child), tableName(renamed)))
+	}
 	return s.done(rename, "Renamed the %s %s to %s.", kind, tableName(from), tableName(to))
+}
+
+// namedAfter returns the other tables that have the names that ingest gives to those that derive from these.
+func (s *session) namedAfter(parents ...spec.Identifier) (found []spec.Identifier) {
+	listings, seen := map[string][]spec.Identifier{}, map[string]bool{}
+	for _, parent := range parents {
+		seen[tableName(parent)] = true
+	}
+	for _, parent := range parents {
+		namespace := dotted(parent.Namespace...)
+		if listings[namespace] == nil {
+			listings[namespace], _ = s.namesIn(parent.Namespace, "table") // a change stands without its warning
+		}
+		for _, name := range listings[namespace] {
+			if strings.HasPrefix(name.Name, parent.Name+"__") && !seen[tableName(name)] {
+				found, seen[tableName(name)] = append(found, name), true
+			}
+		}
+	}
+	return found
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,7 +68,10 @@ func TestAnyNameCanBeSpelled(t *testing.T) {
 	assert.Equal(t, "a=b", s.json(`namespaces describe '"v1.2"'`, "properties.comment").Str)
 	const name = `"v1.2".x/y +%."""q.(r"`
 	s.tarn("tables rename a.t '" + name + "'")
-	assert.Contains(t, s.tarn("tables list"), `.x/y +%."""q.(r" `)
+	assert.Contains(t, s.tarn("tables list"), "\n"+name+" ")
+	for line, path := range map[string]string{"tables list": "0.namespace", "namespaces list": "2.namespace", "tables describe '" + name + "'": "namespace"} {
+		assert.JSONEq(t, `["v1.2","x/y +%"]`, s.json(line, path).Raw, line)
+	}
 	s.tarn("tables set '" + name + "' comment=Odd --unset owner")
 	assert.Equal(t, "Odd", s.json("tables describe '"+name+"'", "description").Str)
 	require.Zero(t, s.shell(strings.NewReader("id\n2\n"), "ingest '"+name+"'").code)
@@ -95,7 +99,11 @@ func TestRollbackAndRefs(t *testing.T) {
 	unseen := s.atTerminal(typist(func() { s.load("a.t", `{"id":4}`) }), "tables rollback a.t --snapshot-id "+first)
 	assert.Equal(t, exitConflict, unseen.code, unseen.stderr)
 	s.tarn("refs create a.t whole --tag --max-age 1200d")
-	s.asks("tables rollback a.t --snapshot-id "+first, ", 4 rows) to snapshot "+first)
+	s.asks("tables rollback a.t --snapshot-id "+first, "That undoes 3 commits (3 rows added, 0 removed). Any child tables and rejected rows follow. Roll a.t back from snapshot ")
+	assert.Contains(t, s.shell(nil, "tables rollback a.t --ref whole").stderr, "That brings back 3 commits")
+	assert.Contains(t, s.shell(nil, "tables rollback a.t --alone --as-of 2999-01-01").stderr, "That changes no row. Roll")
+	s.fails(exitNotFound, "tables rollback a.t --as-of 1d", "does not reach back")
+	s.fails(exitNotFound, "tables rollback a.t --snapshot-id 1", "no such snapshot")
 	assert.Equal(t, "1", s.ids("a.t"))
 	assert.Regexp(t, `whole +tag +\d+ +1200d\n`, s.tarn("refs list a.t"))
 
@@ -116,7 +124,11 @@ func TestDropAndUndrop(t *testing.T) {
 	s.Post("/v1/namespaces/a/views", viewRequest).Want(http.StatusOK)
 	s.fails(exitNotFound, "tables drop a.t a.z --yes", "a.z")
 	s.asks("tables drop a.t a.v", "Drop the table a.t, the view a.v ")
-	assert.Contains(t, s.shell(nil, "tables drop a.n --purge -y").stderr, "stay: a.n__items")
+	assert.Contains(t, s.shell(nil, "tables rename a.n a.m --json").stderr, "\n  tarn tables rename a.n__items a.m__items\n")
+	s.tarn("tables rename a.m a.n")
+	s.fails(exitUsage, "tables drop a.n", "stay: a.n__items. Drop")
+	assert.NotContains(t, s.shell(nil, "tables drop a.n a.n__items").stderr, "stay")
+	assert.Contains(t, s.shell(nil, "tables drop a.n --purge -y --json").stderr, "tarn tables drop a.n__items --purge")
 	assert.JSONEq(t, `["n__items"]`, s.json("tables list", "#.name").Raw)
 
 	s.load("a.t", `{"id":2}`)
@@ -134,6 +146,8 @@ func TestMaintenanceIsWatchedAndRun(t *testing.T) {
 	assert.Regexp(t, `Data files: +3 .* 3 small`, s.tarn("maintenance health a.t"))
 	s.tarn("maintenance run a.t")
 	assert.Regexp(t, `\na.t +1 .*3 data files into 1`, s.tarn("maintenance health"))
+	assert.Regexp(t, ` manifest rewrite .*\n.* compaction `, s.tarn("tables snapshots a.t"))
+	assert.Regexp(t, `(?s)max-ref-age-ms +never .*snapshot-age-ms +5d \(432000000\) .*grace-ms +1h \(.*size-bytes +256 MiB \(`, s.tarn("maintenance health a.t"))
 	s.asks("maintenance run a.t --task expire-snapshots --set history.expire.max-snapshot-age-ms=1", "may delete")
 	assert.EqualValues(t, 1, s.json("maintenance health a.t", "health.snapshots").Int())
 
@@ -141,9 +155,46 @@ func TestMaintenanceIsWatchedAndRun(t *testing.T) {
 	assert.Regexp(t, `min-input-files +7 +lakehouse\n`, s.tarn("maintenance health a.t"))
 	assert.Regexp(t, `(?s)Location: +file:.*min-input-files +7\n`, s.tarn("lakehouses describe"))
 	s.tarn("maintenance pause --reason test")
-	assert.Contains(t, s.shell(nil, "maintenance health").stderr, "paused")
+	for _, line := range []string{"maintenance health", "maintenance health a.t --json", "check"} {
+		assert.Regexp(t, `paused \(since 20\S+, test\)`, s.shell(nil, line).stderr, line)
+	}
 	s.tarn("maintenance resume")
 	assert.False(t, s.json("maintenance health a.t", "paused").Bool())
+}
+
+func TestPropertiesAreCheckedBeforeTheyAreSet(t *testing.T) {
+	s := newSite(t)
+	s.load("a.t", `{"id":1}`)
+	pointer := s.pointer("a.t")
+	for line, says := range map[string]string{
+		"tables set a.t tarn.maintenance.enabled=yes":          "true or false",
+		"tables set a.t tarn.maintenance.max-snapshot=5":       "no setting",
+		"tables set a.t comment=x format-version=9":            "one of 1, 2, 3",
+		"tables set a.t format-version=1 --yes":                "HTTP 400",
+		"tables set a.t current-snapshot-id=1":                 "cannot be set",
+		"namespaces set a tarn.maintenance.file-grace-ms=1h":   "whole number",
+		"namespaces create b tarn.maintenance.enabled=perhaps": "true or false",
+	} {
+		s.fails(exitFailed, line, says)
+	}
+	assert.Equal(t, pointer, s.pointer("a.t"))
+	s.asks("tables set a.t format-version=3", "Upgrade a.t to Iceberg v3?")
+	assert.JSONEq(t, `[3]`, s.json("tables describe a.t", "[format-version,properties.format-version]").Raw)
+}
+
+func TestOnlyATerminalGetsAPartOfAListing(t *testing.T) {
+	s := newSite(t)
+	s.load("a.t", "id\n"+strings.Repeat("7\n", 2500))
+	assert.Equal(t, "id\n"+strings.Repeat(" 7\n", 2500), s.tarn("tables rows a.t"))
+	s.load("a.t", slices.Repeat([]string{`{"id":1}`}, 30)...)
+	for _, line := range []string{"tables snapshots a.t", "audit --action ingest"} {
+		assert.Len(t, s.json(line, "@this").Array(), 31, line)
+		assert.Equal(t, 32, strings.Count(s.tarn(line), "\n"), line)
+		assert.Contains(t, s.atTerminal(nil, line).stderr, "more than these 30")
+		assert.Empty(t, s.atTerminal(nil, line+" -n 31").stderr)
+	}
+	assert.Equal(t, 21, strings.Count(s.atTerminal(nil, "tables rows a.t").stdout, "\n"))
+	assert.Equal(t, 2531, strings.Count(s.atTerminal(nil, "tables rows a.t --format csv").stdout, "\n"))
 }
 
 func TestRowsThatBreakOffAreAnError(t *testing.T) {

@@ -3,8 +3,6 @@
 package screen
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -38,6 +36,10 @@ type Screen struct {
 	// width is a terminal's, and 0 for any other stream, in which nothing is cut.
 	width int
 	err   error
+	// spilled is the layout of a table whose first rows have been written.
+	spilled *grid
+	// item is the last one of an array, which waits to learn whether a comma follows it.
+	item []byte
 }
 
 // New returns a Screen that is so many cells wide, or unbounded for 0.
@@ -60,26 +62,4 @@ func (s *Screen) Text(text string) {
 	for line := range strings.Lines(text) {
 		s.write(Clean(strings.TrimSuffix(line, "\n")))
 	}
-}
-
-// JSON writes a value, such as a json.RawMessage, with indents. Numbers
-// keep their digits. What JSON lets stand in a string and a terminal would obey is escaped.
-func JSON(out io.Writer, value any) error {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	var safe []byte
-	for _, r := range data.String() {
-		if r > '~' && steers(r) {
-			safe = fmt.Appendf(safe, `\u%04x`, r)
-		} else {
-			safe = utf8.AppendRune(safe, r)
-		}
-	}
-	_, err := out.Write(safe)
-	return err
 }

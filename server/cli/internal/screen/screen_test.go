@@ -41,3 +41,14 @@ func TestOnlyATerminalCutsCells(t *testing.T) {
 	assert.Equal(t, "\nID  TEXT\na   "+strings.Repeat("東", 22)+"…\n", drawn(50, func(s *Screen) { s.Table(header, rows) }))
 	assert.Equal(t, "\nID     a\nEMPTY  \nTEXT   "+rows[0][2]+"\n", drawn(30, func(s *Screen) { s.Records(header, rows) }))
 }
+
+func TestAnArrayIsTheSameItemByItem(t *testing.T) {
+	for _, items := range [][]any{{}, {1}, {map[string]any{"a": []int{1}}, "\u202e"}} {
+		assert.Equal(t, drawn(0, func(s *Screen) { require.NoError(t, JSON(s.out, items)) }), drawn(0, func(s *Screen) {
+			for _, item := range items {
+				s.Item(item)
+			}
+			s.EndItems()
+		}))
+	}
+}

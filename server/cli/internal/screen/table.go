@@ -12,6 +12,8 @@ const (
 	gap = "  "
 	// narrowest is the least that a column is cut to. Ids and times are no longer, so they stay whole.
 	narrowest = 36
+	// block is how many rows of a long table are laid out together.
+	block = 1000
 )
 
 // quantity matches the cells of a column that is aligned to the right. A dash is one that is not known.
@@ -42,6 +44,12 @@ func (s *Screen) layOut(header []string, rows [][]string) (g grid, fits bool) {
 		excess += width
 		g.right[i] = g.right[i] && counts[i]
 	}
+	if before := s.spilled; before != nil {
+		g.cells, g.right = g.cells[1:], before.right
+		for i, width := range before.widths {
+			g.widths[i] = max(g.widths[i], width)
+		}
+	}
 	// The first column names its row, and is never cut.
 	for ; s.width > 0 && excess > 0; excess-- {
 		if len(header) < 2 || slices.Max(g.widths[1:]) <= narrowest {
@@ -53,6 +61,7 @@ func (s *Screen) layOut(header []string, rows [][]string) (g grid, fits bool) {
 }
 
 func (s *Screen) draw(g grid) {
+	s.spilled = nil
 	for _, row := range g.cells {
 		var line strings.Builder
 		for i, cell := range row {
@@ -94,6 +103,18 @@ func (s *Screen) Table(header []string, rows [][]string) {
 	}
 	g, _ := s.layOut(header, rows)
 	s.draw(g)
+}
+
+// Spill bounds the memory of a table that is still growing. Unless it is for a terminal, it may write
+// rows, and returns the rest, at least one. Table or Records ends it. Later rows may widen a column.
+func (s *Screen) Spill(header []string, rows [][]string) [][]string {
+	if s.width > 0 || len(rows) <= block {
+		return rows
+	}
+	g, _ := s.layOut(header, rows[:block])
+	s.draw(g)
+	s.spilled = &g
+	return slices.Clone(rows[block:])
 }
 
 // Records is a table of every column, or, where that is too wide for the terminal, a block for each row.

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	engines "tarn/server/internal/connect"
+	"tarn/spec"
+)
+
+func loadsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "loads TABLE", Short: "List a table's recent loads, and its highest incremental key", Example: "  tarn tables loads retail.orders"}
+	cmd.Flags().String("branch", "main", "the branch, a `REF`")
+	return remote(inLakehouse(cmd), onTable(func(s *session, table spec.Identifier, _ []string) error {
+		var reply spec.LoadsResponse
+		if err := s.get(s.nilusPath()+"/loads/"+engines.TableSegment(table), s.query("branch"), &reply); err != nil {
+			return err
+		}
+		return s.show(reply, func() {
+			if len(reply.Loads) == 0 {
+				s.notes.Line("The table's history has no load.")
+				return
+			}
+			s.out.Table([]string{"LOAD", "COMMITTED", "BY", "STRATEGY", "ROWS"}, each(reply.Loads, func(l spec.Load) []string {
+				return []string{l.LoadID, instant(l.CommittedAt), l.Caller, l.Strategy, rowCounts(l.Rows)}
+			}))
+			if key := reply.IncrementalKey; key != nil {
+				s.out.Line("")
+				s.out.Line("The highest %s is %s.", key.Column, key.Highest)
+			}
+		})
+	}))
+}
