@@ -1,0 +1,1 @@
+tarn completion fish | source

@@ -1,0 +1,2 @@
+#compdef tarn
+source <(tarn completion zsh) && _tarn "$@"
