@@ -71,7 +71,7 @@ func (s *session) drop(d doomed) error {
 	if err := s.do(http.MethodDelete, s.icebergPath()+objectPath(d.Kind, d.Identifier)+when(d.Purge, "?purgeRequested=true"), nil, nil); err != nil || s.json {
 		return err
 	}
-	s.out.Line("Dropped the %s %s%s.", d.Kind, tableName(d.Identifier), when(d.Purge, "; its files will be deleted"))
+	s.out.Line("Dropped the %s %s%s.", d.Kind, tableName(d.Identifier), when(d.Purge, "; its files will be deleted, except any that an import left with their source"))
 	if d.Kind == "table" && !d.Purge {
 		s.notes.Line("To undo it: %s", s.again("tables", "undrop", tableName(d.Identifier)))
 	}

@@ -89,8 +89,8 @@ func tableHealth(s *session, table spec.Identifier, _ []string) error {
 		s.warnIfPaused()
 	}
 	return s.show(m, func() {
-		h := m.Health
-		s.out.Facts("Table", tableName(table), "Maintained", cmp.Or(when(m.Paused, "paused"), when(!m.Enabled, "only on request"), "yes"),
+		h, imported := m.Health, m.Policy["tarn.maintenance.enabled"].Source == "import"
+		s.out.Facts("Table", tableName(table), "Maintained", cmp.Or(when(imported, "not until it is promoted"), when(m.Paused, "paused"), when(!m.Enabled, "only on request"), "yes"),
 			"Policy error", m.PolicyError, "Next look", instant(orZero(m.DueAt)), "Rows", count(h.Rows),
 			"Data files", fmt.Sprintf("%s (%s) in %s; %s small, %s to compact", number(h.DataFiles), size(&h.DataBytes), counted(h.Partitions, "partition"), number(h.SmallFiles), number(h.CompactableFiles)),
 			"Delete files", number(h.DeleteFiles)+when(h.DeleteFiles > 0, ", with "+counted(h.PositionDeletes+h.EqualityDeletes, "delete")),
