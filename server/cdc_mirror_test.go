@@ -73,6 +73,24 @@ func TestCDCMirrorWithAnIncrementalKey(t *testing.T) {
 	tarn.Post(path, cdcDelete(`{"id":1,"version":0}`)).Want(200).WantJSON("rows.deleted", "1")
 }
 
+func TestCDCMirrorConvergesFromEveryOffset(t *testing.T) {
+	t.Parallel()
+	tarn := servertest.Start(t)
+	put := func(op string, id, version int) string {
+		return cdcPut(op, fmt.Sprintf(`{"id":%d,"version":%d}`, id, version))
+	}
+	events := []string{put("c", 1, 1), cdcPut("t", "null"), put("c", 2, 1), put("u", 2, 7), cdcDelete(`{"id":2}`), put("c", 2, 1), put("c", 3, 1)}
+	for i := range events {
+		events[i] = strings.Replace(events[i], "1700", strconv.Itoa(i), 1)
+	}
+	for table, order := range map[string]string{"a.arrival": "", "a.time": "&incremental-key=_source_ts_ms", "a.version": "&incremental-key=version"} {
+		for from := range events {
+			tarn.Post(cdcRoute+table+cdcByID+order, cdcLines(events[from:]...)).Want(200)
+			cdcWant(t, tarn.Client, table+"?columns=id,version", `{"id":2,"version":1}`, `{"id":3,"version":1}`)
+		}
+	}
+}
+
 func TestCDCKeepsAnUnavailableValue(t *testing.T) {
 	t.Parallel()
 	tarn := servertest.Start(t)

@@ -59,6 +59,9 @@ func TestIngestMerges(t *testing.T) {
 			requests: []string{`{"id":1,"v":5} {"id":2,"v":5} {"id":3,"v":5}`, byV + `{"id":1,"v":4,"gone":true} {"id":2,"v":7,"gone":true} {"id":2,"v":6} {"id":3,"gone":true} {"id":4,"gone":true}`},
 			counts:   "deleted=2 ignored=3", rows: `{"id":1,"v":5}`,
 		},
+		"a key that starts afresh": {
+			requests: []string{`{"id":1,"v":5}`, byV + `{"id":1,"gone":true} {"id":1,"v":2} {"id":1,"v":1}`}, counts: "updated=1 ignored=2", rows: `{"id":1,"v":2}`,
+		},
 		"a delete keeps nothing":     {requests: []string{`{"id":1,"x":1}`, "?delete-when=gone&" + keep[1:] + `{"id":1,"gone":true} {"id":1,"y":2}`}, counts: "updated=1 ignored=1", rows: `{"id":1,"y":2}`},
 		"delete-when is no boolean":  {requests: []string{byV + `{"id":1,"v":1,"gone":"maybe"}`}, error: "delete-when needs true or false"},
 		"misspelled incremental key": {requests: []string{byV + `{"id":1,"version":1}`}, error: `incremental-key names the column "v"`},

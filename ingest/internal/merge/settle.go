@@ -121,11 +121,15 @@ func (k *keyState) takeRecord(e entry) error {
 			k.order = k.order[:0] // no deleted row is remembered from one request to the next
 		}
 	}
-	// A record that says nothing of its place in the order takes the place of the key's row.
-	if unordered := keepsOrder || deletes && len(order) == 0; !unordered {
-		if bytes.Compare(order, k.order) < 0 {
-			return nil
-		}
+	// A record that says nothing of its place in the order always applies. After such a delete the
+	// key starts afresh, as it would if the next record came in another request.
+	switch {
+	case deletes && len(order) == 0:
+		k.order = k.order[:0]
+	case keepsOrder:
+	case bytes.Compare(order, k.order) < 0:
+		return nil
+	default:
 		k.order = append(k.order[:0], order...)
 	}
 	k.changed, k.applied = true, true
