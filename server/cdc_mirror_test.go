@@ -47,6 +47,19 @@ func TestCDCMirrorAppliesEventsInOrder(t *testing.T) {
 	cdcWant(t, tarn.Client, "b.shop_public_other__tags?columns=value", `{"value":"a"}`)
 }
 
+func TestCDCTruncateSparesOtherShards(t *testing.T) {
+	t.Parallel()
+	tarn := servertest.Start(t)
+	path, truncate := cdcRoute+"a.t"+cdcByID+"&table.include.list=", cdcEvent("east", "t", "null", "null")
+	for _, shards := range []string{"public.east,public.west", "public.*st"} {
+		tarn.Post(path+shards, cdcLines(cdcEvent("east", "c", "null", `{"id":1}`), cdcEvent("west", "c", "null", `{"id":2}`))).Want(200)
+		tarn.Post(path+shards, truncate).WantError(400, "skipped.operations=t", "table.include.list")
+		cdcWant(t, tarn.Client, "a.t", `{"id":1}`, `{"id":2}`)
+	}
+	tarn.Post(path+"public.east", truncate).Want(200)
+	cdcWant(t, tarn.Client, "a.t")
+}
+
 func TestCDCMirrorWithAKeyOfItsOwn(t *testing.T) {
 	t.Parallel()
 	tarn := servertest.Start(t)

@@ -68,6 +68,13 @@ func (p Patterns) Check(form string) error {
 	return nil
 }
 
+// several reports whether the patterns may match more than one name.
+func (p Patterns) several() bool {
+	return slices.ContainsFunc(p, func(item pattern) bool {
+		return item.parts == nil || !slices.EqualFunc(item.parts, p[0].parts, strings.EqualFold)
+	})
+}
+
 // match takes the parts of a name. Where some are not known, a plain pattern goes by the others.
 func (p Patterns) match(name ...string) (matches bool, err error) {
 	whole := !slices.Contains(name, "")

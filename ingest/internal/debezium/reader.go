@@ -19,6 +19,8 @@ var (
 	errNoKey = errors.New(`the delete has no key, so its row is not known; send each event as {"key","value"}, or have the source send the old row: ` +
 		"for PostgreSQL set replica.identity.autoset.values (REPLICA IDENTITY FULL), for MongoDB capture.mode=change_streams_update_full_with_pre_image, " +
 		"and for a table without a primary key message.key.columns")
+	errSharedTruncate = errors.New("the truncate would remove the rows of every table that the include list sends to this mirror, and not just its own; " +
+		"set the connector's skipped.operations=t, or if the whole mirror is to be emptied, name only this table in table.include.list")
 )
 
 // reader makes the records of one chunk.
@@ -103,6 +105,9 @@ func (r *reader) translate(e *event, to *route) error {
 	sent := e.after
 	switch {
 	case e.op == opTruncate && r.opts.Mirror:
+		if r.opts.Table != "" && r.opts.Filter.IncludeTables.several() {
+			return errSharedTruncate
+		}
 		r.records = append(r.records, decode.Record{Op: decode.Truncate})
 		return nil
 	case e.op == opTruncate:
