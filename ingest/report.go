@@ -11,6 +11,7 @@ import (
 
 	"tarn/catalog/metadata"
 	"tarn/catalog/tabledata"
+	"tarn/ingest/internal/shape"
 	"tarn/spec"
 )
 
@@ -147,8 +148,9 @@ func (p *part) warnOfStored(warn func(format string, args ...any)) {
 	if p.replaces && !opts.replaces() {
 		warn("a truncate removed all earlier rows, which the counts leave out")
 	}
-	if opts.presumed && !opts.shape.Refresh && p.rows > 0 && len(p.from.Schema().IdentifierFieldIDs) > 0 {
-		warn("the table has a primary key, but the rows were appended whatever their keys; set incremental-strategy to merge, or to append if that is meant")
+	if key := shape.Identifiers(p.from.Schema()); opts.presumed && !opts.shape.Refresh && p.rows > 0 && key != nil {
+		warn("the table has the primary key %.500s, but the rows were appended, so a key may now have several; "+
+			"set incremental-strategy=merge to replace the rows of each key, or incremental-strategy=append if this is meant", quoted(key))
 	}
 	if _, known := p.from.Refs[opts.branch]; !known && opts.branch != metadata.MainBranch && p.snapshot != nil {
 		warn("the table had no branch %q, so the load started it from main", opts.branch)

@@ -18,7 +18,8 @@ func TestIngestTellsOfSlips(t *testing.T) {
 		"a settled incremental key":    {requests: []string{merge + "&incremental-key=at&date-order=mdy " + dated}, rows: `{"id":1,"at":"2025-09-01"}`},
 		"a misspelt exclusion":         {requests: []string{`?sql-exclude-columns=sssn {"id":1,"ssn":2}`}, warning: `was sent is "ssn"`, rows: `{"id":1,"ssn":2}`},
 		"an engine's spelling":         {requests: []string{`?schema-naming=direct {"OrderDate":1}`, `{"order date":2}`}, rows: `{"OrderDate":1} {"OrderDate":2}`},
-		"a forgotten strategy":         {requests: []string{merge + ` {"id":1}`, `{"id":1}`}, warning: "incremental-strategy", rows: `{"id":1} {"id":1}`},
+		"a forgotten strategy":         {requests: []string{merge + ` {"id":1}`, `{"id":1}`}, warning: `key "id", but the rows were appended`, rows: `{"id":1} {"id":1}`},
+		"an append that is meant":      {requests: []string{merge + ` {"id":1}`, `?incremental-strategy=append {"id":1}`}, rows: `{"id":1} {"id":1}`},
 		"a misspelt branch":            {requests: []string{`{"id":1}`, `?branch=audti {"id":2}`}, warning: `no branch "audti"`, rows: `{"id":1}`},
 		"a new array under freeze":     {requests: []string{`{"id":1}`, `?schema-contract=freeze&max-table-nesting=1 {"id":2,"l":[1]}`}, error: "freeze"},
 		"a forgotten nesting": {

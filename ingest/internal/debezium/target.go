@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"tarn/ingest/internal/shape"
 	"tarn/spec"
 )
 
@@ -119,13 +120,9 @@ func (s *Source) target(name string, from origin) (*target, error) {
 	if schema == nil {
 		schema = iceberg.NewSchema(0)
 	}
-	t := &target{name: name, origin: from, stored: map[string]iceberg.Type{}}
+	t := &target{name: name, origin: from, stored: map[string]iceberg.Type{}, identifiers: shape.Identifiers(schema)}
 	for _, f := range schema.Fields() {
 		t.stored[strings.ToLower(f.Name)] = f.Type
-	}
-	for _, id := range schema.IdentifierFieldIDs {
-		column, _ := schema.FindColumnName(id)
-		t.identifiers = append(t.identifiers, column)
 	}
 	for _, column := range []string{opColumn, millisColumn, deletedColumn} {
 		if !s.opts.Mirror || column == s.opts.IncrementalKey || t.stored[opColumn] != nil && t.stored[column] != nil {
@@ -149,7 +146,7 @@ func madeByNilus(schema *iceberg.Schema) bool {
 	}
 	own, has := schema.FindFieldByName(deletedColumn)
 	return !has || slices.ContainsFunc(schema.Fields(), func(f iceberg.NestedField) bool {
-		return f.ID < own.ID && (f.Name == "_nilus_id" || f.Name == databaseColumn || f.Name == collectionColumn)
+		return f.ID < own.ID && (f.Name == shape.IDColumn || f.Name == databaseColumn || f.Name == collectionColumn)
 	})
 }
 

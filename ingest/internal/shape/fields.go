@@ -36,6 +36,15 @@ func assignIDs(fields []iceberg.NestedField, last *int) []iceberg.NestedField {
 	return fields
 }
 
+// Identifiers returns the names of a schema's identifier fields, or nil.
+func Identifiers(schema *iceberg.Schema) (names []string) {
+	for _, id := range schema.IdentifierFieldIDs {
+		name, _ := schema.FindColumnName(id)
+		names = append(names, name)
+	}
+	return names
+}
+
 // sameShape reports whether two types are equal but for their ids.
 func sameShape(a, b iceberg.Type) bool {
 	x, nested := a.(iceberg.NestedType)

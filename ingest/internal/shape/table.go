@@ -213,10 +213,7 @@ func (t *Table) lacksKey(op decode.Op) bool {
 func (t *Table) applyKey(route string) error {
 	names := t.opts.Key(route)
 	if len(names) == 0 && t.stored.Schema != nil {
-		for _, id := range t.stored.Schema.IdentifierFieldIDs {
-			name, _ := t.stored.Schema.FindColumnName(id)
-			names = append(names, name)
-		}
+		names = Identifiers(t.stored.Schema)
 	}
 	if len(names) == 0 {
 		return spec.ErrBadRequest.Errorf("a merge into %s needs primary-key, since the table has no identifier fields", t.Name)
