@@ -247,7 +247,7 @@ func (w *arrowText) container(kind Kind, n int, member func(k int)) Kind {
 		}
 		member(k)
 	}
-	w.text = append(w.text, opener+2)
+	w.text = append(w.text, closerOf(opener))
 	return kind
 }
 

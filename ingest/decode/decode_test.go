@@ -88,6 +88,8 @@ func TestRecords(t *testing.T) {
 		"empty array":    {"[ ]", nil},
 		"escapes":        {`{"\u00e9":"a\n\ud83d\ude00\/"}`, []string{"1: é='a\n😀/"}},
 		"bad lines":      {"{\"a\":01}\n{\"a\":\"\\ud83d\"}\n{\"a\":\"\xff\"}\n{\"a\":\n{\"a\":2}", []string{`1: bad {"a":01}`, `2: bad {"a":"\ud83d"}`, "3: bad {\"a\":\"\xff\"}", `4: bad {"a":`, "5: a=2"}},
+		"keys that vary": {`{"a": 1,"b":2} {"a":  3,"bb":4} {"b":5} {"\u0063":6,"b":"\n"} {"d":"\t"} {"\u0063":7}`, []string{"1: a=1 b=2", "1: a=3 bb=4", "1: b=5", "1: c=6 b='\n", "1: d='\t", "1: c=7"}},
+		"the widest row": {"{" + strings.Repeat(`"a":1,`, 9) + `"a":1}`, []string{"1:" + strings.Repeat(" a=1", 10)}},
 		"half a pair":    {`[{"a":["\udc00"]},{"a":1}]`, []string{`1: bad {"a":["\udc00"]}`, "1: a=1"}},
 		"not an object":  {`[1,{"a":1}]`, []string{"1: bad 1", "1: a=1"}},
 		"csv":            {"a,,c\r\n1,,\"\"\r\n\r\n\"x\n\"\"y\",5\" disk,z\n7,8,", []string{"2: a=~1 column_2=∅ c=~", "4: a=~x\n\"y column_2=~5\" disk c=~z", "6: a=~7 column_2=~8 c=∅"}},
@@ -120,6 +122,7 @@ func TestRefusals(t *testing.T) {
 		`[{"a":1}] x`:                          "nothing after the array",
 		`{"a":[[[[[1]]]]]}`:                    "limit of 5 levels",
 		"a,b,c,d,e,f,g,h,i,j,k\n":              "limit of 10",
+		"{" + strings.Repeat(`"a":1,`, 11):     "line 1: the row has more columns than the limit of 10",
 		`{"a":"` + strings.Repeat("x", 20<<20): "larger than the limit of 8388608 bytes",
 	} {
 		_, err := read(body, decode.Options{})

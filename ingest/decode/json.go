@@ -39,7 +39,7 @@ func (s *jsonSource) Chunks() iter.Seq2[Chunk, error] {
 			chunk := func(visit func(*Record) error) error {
 				defer b.release()
 				r := jsonReader{block: b, newline: s.text.newline, limits: s.limits, visit: visit, valid: utf8.Valid(b.data)}
-				r.scanner = scanner{data: b.data, maxDepth: s.limits.Nesting, keys: make([]knownKey, 0, 16)}
+				r.scanner = scanner{data: b.data, maxDepth: s.limits.Nesting}
 				r.record.Line = b.line
 				if s.array {
 					return r.arrays(resume)
@@ -104,7 +104,14 @@ type jsonReader struct {
 	valid   bool // the whole block is UTF-8
 	record  Record
 	counted int // record.Line is the line of this offset
+	// keys are those last met at each position. Rows mostly repeat them, and comparing costs less than scanning.
+	keys []knownKey
 }
+
+// knownKey is a name, and all that was written from its opening quote up to its value.
+type knownKey struct{ name, spelling []byte }
+
+var errTooWide = errors.New("the row has more columns than the limit")
 
 // objects reads records with nothing but space between them. After a malformed one it goes on at
 // the next line that opens an object.
@@ -116,7 +123,7 @@ func (r *jsonReader) objects() error {
 			continue
 		}
 		end, err := r.read(i)
-		if errors.Is(err, errTooDeep) {
+		if errors.Is(err, errTooDeep) || errors.Is(err, errTooWide) {
 			return r.fatal(end, err)
 		}
 		if err != nil {
@@ -174,12 +181,57 @@ func (r *jsonReader) read(i int) (end int, err error) {
 	s := &r.scanner
 	s.scratch, s.flaw = s.scratch[:0], nil
 	if s.at(i) == '{' {
-		r.record.Fields, end, err = s.members(r.record.Fields[:0], i)
+		r.record.Fields, end, err = r.row(r.record.Fields[:0], i)
 		r.record.Err = s.flaw
 		return end, err
 	}
 	r.record.Err = errors.New(`a row must be a JSON object, such as {"id":1}`)
 	return s.skip(i, 1)
+}
+
+// row appends the members of the object at i to empty fields.
+func (r *jsonReader) row(fields []Field, i int) (_ []Field, end int, err error) {
+	s := &r.scanner
+	if i = skipSpace(s.data, i+1); s.at(i) == '}' {
+		return fields, i + 1, nil
+	}
+	for position, more := 0, true; more; position++ {
+		if position == r.limits.Columns {
+			return fields, i, errTooWide
+		}
+		fields = append(fields, Field{})
+		f := &fields[position]
+		if position < len(r.keys) && bytes.HasPrefix(s.data[i:], r.keys[position].spelling) {
+			f.Name, i = r.keys[position].name, skipSpace(s.data, i+len(r.keys[position].spelling))
+		} else if f.Name, i, err = r.learnKey(position, i); err != nil {
+			return fields, i, err
+		}
+		if i, err = s.value(&f.Value, i); err != nil {
+			return fields, i, err
+		}
+		if s.at(i) == ',' { // spares the usual member a call
+			i = skipSpace(s.data, i+1)
+		} else if i, more, err = s.next(i, '}'); err != nil {
+			return fields, i, err
+		}
+	}
+	return fields, i, nil
+}
+
+// learnKey reads the key at i, and keeps it for the next row unless it has an escape: such a name
+// lies in scratch, which that row overwrites.
+func (r *jsonReader) learnKey(position, i int) (name []byte, end int, err error) {
+	if name, end, err = r.scanner.key(i); err != nil {
+		return nil, end, err
+	}
+	switch key := (knownKey{name, r.block.data[i:end]}); {
+	case bytes.IndexByte(key.spelling, '\\') >= 0:
+	case position < len(r.keys):
+		r.keys[position] = key
+	case position == len(r.keys):
+		r.keys = append(r.keys, key)
+	}
+	return name, end, nil
 }
 
 func (r *jsonReader) emit(start, end int) error {
@@ -199,8 +251,11 @@ func (r *jsonReader) lineAt(i int) int {
 }
 
 func (r *jsonReader) fatal(i int, err error) error {
-	if errors.Is(err, errTooDeep) {
+	switch {
+	case errors.Is(err, errTooDeep):
 		return spec.ErrBadRequest.Errorf("line %d: %w of %d levels (max-nesting)", r.lineAt(i), err, r.limits.Nesting)
+	case errors.Is(err, errTooWide):
+		return spec.ErrBadRequest.Errorf("line %d: %w of %d (max-columns); if its members are the rows, send them as an array", r.lineAt(i), err, r.limits.Columns)
 	}
 	return spec.ErrBadRequest.Errorf("line %d: %w", r.lineAt(i), err)
 }

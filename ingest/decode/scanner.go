@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"strconv"
 	"unicode/utf16"
@@ -13,12 +14,50 @@ import (
 
 var errTooDeep = errors.New("the JSON is nested deeper than the limit")
 
-// AppendMembers appends the fields of an Object, or the nameless elements of an Array, to dst.
-// They stay valid as long as v does.
+// Members yields the fields of an Object, or the nameless elements of an Array. They stay valid as
+// long as v does. After an error it yields nothing more.
+func Members(v *Value) iter.Seq2[Field, error] {
+	return func(yield func(Field, error) bool) {
+		s := scanner{data: v.Text, maxDepth: math.MaxInt}
+		closer, i := closerOf(s.at(0)), skipSpace(s.data, 1)
+		for more := s.at(i) != closer; more; {
+			var f Field
+			var err error
+			if closer == '}' {
+				f.Name, i, err = s.key(i)
+			}
+			if err == nil {
+				i, err = s.value(&f.Value, i)
+			}
+			if err == nil {
+				i, more, err = s.next(i, closer)
+			}
+			if err == nil {
+				err = s.flaw
+			}
+			if !yield(f, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// AppendMembers appends all Members to dst. They may take far more memory than their text.
 func AppendMembers(dst []Field, v *Value) ([]Field, error) {
-	s := scanner{data: v.Text, maxDepth: math.MaxInt}
-	dst, _, err := s.members(dst, 0)
-	return dst, cmp.Or(err, s.flaw)
+	for f, err := range Members(v) {
+		if err != nil {
+			return dst, err
+		}
+		dst = append(dst, f)
+	}
+	return dst, nil
+}
+
+func closerOf(opener byte) byte {
+	if opener == '{' {
+		return '}'
+	}
+	return ']'
 }
 
 // ParseJSON reads one value that a string held as JSON text, nested no deeper than a limit.
@@ -53,13 +92,7 @@ type scanner struct {
 	maxDepth int
 	scratch  []byte // holds text that differs from its source: unescaped or compacted
 	flaw     error  // spoils a value, but not the grammar around it
-	// keys, unless nil, are those that members last met at each position. The rows of a body mostly
-	// repeat them, and comparing costs less than scanning.
-	keys []knownKey
 }
-
-// knownKey is a name, and all that was written from its opening quote up to its value.
-type knownKey struct{ name, spelling []byte }
 
 func (s *scanner) at(i int) byte {
 	if i < len(s.data) {
@@ -97,50 +130,6 @@ func (s *scanner) advice(i int) string {
 		return "; remove the comma after the last item"
 	}
 	return ""
-}
-
-// members appends the members of the object or array at i.
-func (s *scanner) members(dst []Field, i int) ([]Field, int, error) {
-	closer := s.at(i) + 2 // '{'+2 is '}', and '['+2 is ']'
-	if i = skipSpace(s.data, i+1); s.at(i) == closer {
-		return dst, i + 1, nil
-	}
-	for more := true; more; {
-		var err error
-		dst = append(dst, Field{})
-		f := &dst[len(dst)-1]
-		switch position := len(dst) - 1; {
-		case closer != '}':
-		case position < len(s.keys) && bytes.HasPrefix(s.data[i:], s.keys[position].spelling):
-			f.Name, i = s.keys[position].name, skipSpace(s.data, i+len(s.keys[position].spelling))
-		default:
-			start := i
-			if f.Name, i, err = s.key(i); err != nil {
-				return dst, i, err
-			}
-			s.remember(position, knownKey{f.Name, s.data[start:i]})
-		}
-		if i, err = s.value(&f.Value, i); err != nil {
-			return dst, i, err
-		}
-		if s.at(i) == ',' {
-			i = skipSpace(s.data, i+1)
-		} else if i, more, err = s.next(i, closer); err != nil {
-			return dst, i, err
-		}
-	}
-	return dst, i, nil
-}
-
-// remember passes over a name with an escape, which lies in scratch.
-func (s *scanner) remember(position int, key knownKey) {
-	switch {
-	case s.keys == nil || bytes.IndexByte(key.spelling, '\\') >= 0:
-	case position < len(s.keys):
-		s.keys[position] = key
-	case position == len(s.keys):
-		s.keys = append(s.keys, key)
-	}
 }
 
 // next passes what follows a member, and says whether another comes.
@@ -202,7 +191,8 @@ func (s *scanner) skip(i, depth int) (end int, err error) {
 	if depth > s.maxDepth {
 		return i, errTooDeep
 	}
-	if i = skipSpace(s.data, i+1); s.at(i) == c+2 {
+	closer := closerOf(c)
+	if i = skipSpace(s.data, i+1); s.at(i) == closer {
 		return i + 1, nil
 	}
 	for more := true; more && err == nil; {
@@ -213,7 +203,7 @@ func (s *scanner) skip(i, depth int) (end int, err error) {
 			i, err = s.skip(i, depth+1)
 		}
 		if err == nil {
-			i, more, err = s.next(i, c+2)
+			i, more, err = s.next(i, closer)
 		}
 	}
 	return i, err

@@ -72,13 +72,12 @@ func Hollow(v *decode.Value) bool {
 	if v.Kind != decode.Object && v.Kind != decode.Array {
 		return v.Kind == decode.Null || v.Kind == decode.Keep
 	}
-	members, err := decode.AppendMembers(nil, v)
-	for i := range members {
-		if !Hollow(&members[i].Value) {
+	for member, err := range decode.Members(v) {
+		if err != nil || !Hollow(&member.Value) {
 			return false
 		}
 	}
-	return err == nil
+	return true
 }
 
 func (b *Builder) list(v *decode.Value) error {

@@ -155,22 +155,20 @@ func (p *Profile) observeScalar(v *decode.Value, rules *Rules) {
 }
 
 func (p *Profile) observeMembers(v *decode.Value, rules *Rules) {
-	members, err := decode.AppendMembers(nil, v)
-	switch {
-	case err != nil:
-		p.misfits = ^typeSet(0)
-	case v.Kind == decode.Array:
-		if p.misfits |= ^asList; p.element == nil {
-			p.element = &Profile{}
-		}
-		for i := range members {
-			p.element.Observe(&members[i].Value, rules)
-		}
-	default:
+	if v.Kind == decode.Object {
 		p.misfits |= ^asStruct
-		for i := range members {
-			if field := p.field(string(members[i].Name), rules); field != nil {
-				field.Observe(&members[i].Value, rules)
+	} else if p.misfits |= ^asList; p.element == nil {
+		p.element = &Profile{}
+	}
+	for member, err := range decode.Members(v) {
+		switch {
+		case err != nil:
+			p.misfits = ^typeSet(0)
+		case v.Kind == decode.Array:
+			p.element.Observe(&member.Value, rules)
+		default:
+			if field := p.field(string(member.Name), rules); field != nil {
+				field.Observe(&member.Value, rules)
 			}
 		}
 	}
