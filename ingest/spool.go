@@ -62,7 +62,7 @@ func (s *Service) CheckSize(size int64) error {
 
 func (b *Body) overflow(r io.Reader) error {
 	// Whole, aligned blocks let the system cache the file in large pages, at a fraction of the cost.
-	blocks := bufio.NewWriterSize(struct{ io.Writer }{b.file}, spoolBlock)
+	blocks := bufio.NewWriterSize(b.file, spoolBlock)
 	_, err := blocks.ReadFrom(r)
 	err = cmp.Or(err, blocks.Flush())
 	b.SectionReader = b.file.Since(0)

@@ -197,6 +197,6 @@ func (f *File) warn(format string, args ...any) {
 // Close frees the room on disk that reading took.
 func (f *File) Close() {
 	for _, s := range f.spills {
-		s.close()
+		s.file.Close()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"unicode/utf8"
 
@@ -78,13 +77,7 @@ func (r *Rows) writeArrow(ctx context.Context, out io.Writer) error {
 func (r *Rows) writeJSONLines(ctx context.Context, out io.Writer) error {
 	keys := make([][]byte, r.Schema.NumFields())
 	for i, field := range r.Schema.Fields() {
-		var key bytes.Buffer
-		encoder := json.NewEncoder(&key)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(field.Name); err != nil {
-			return err
-		}
-		keys[i] = append(bytes.TrimSpace(key.Bytes()), ':')
+		keys[i] = append(decode.AppendValue(nil, &decode.Value{Kind: decode.String, Text: []byte(field.Name)}), ':')
 	}
 	return r.writeLines(ctx, out, func(line []byte, columns []arrow.Array, row int) []byte {
 		line = append(line, '{')

@@ -7,6 +7,7 @@ import (
 
 	"tarn/catalog/tabledata"
 	"tarn/ingest/decode"
+	"tarn/ingest/internal/shape"
 	"tarn/ingest/internal/typing"
 	"tarn/spec"
 )
@@ -20,8 +21,7 @@ func (q Query) interval(schema *iceberg.Schema) (filter iceberg.BooleanExpressio
 	if err != nil {
 		return nil, err
 	}
-	switch key.Type.(type) {
-	case iceberg.NestedType, iceberg.VariantType, iceberg.UnknownType, iceberg.GeometryType, iceberg.GeographyType:
+	if !shape.CanOrder(key.Type) {
 		return nil, spec.ErrBadRequest.Errorf("incremental-key %q has a type without an order; name a column of numbers, times or text", key.Name)
 	}
 	for _, end := range []struct {

@@ -18,11 +18,11 @@ import (
 
 // The columns that Tarn fills, named as in Nilus.
 const (
-	LoadIDColumn   = "_nilus_load_id"
+	loadIDColumn   = "_nilus_load_id"
 	IDColumn       = "_nilus_id"
 	ParentIDColumn = "_nilus_parent_id"
 	RootIDColumn   = "_nilus_root_id"
-	IndexColumn    = "_nilus_list_idx"
+	indexColumn    = "_nilus_list_idx"
 )
 
 // Contract says how far a request may change the schema of an existing table.

@@ -66,11 +66,11 @@ func (t *Table) markFilled() {
 		return c
 	}
 	text, child := iceberg.StringType{}, t.Root != nil
-	fill(LoadIDColumn, text, t.fresh && t.opts.NilusColumns && !child)
+	fill(loadIDColumn, text, t.fresh && t.opts.NilusColumns && !child)
 	if child {
 		fill(RootIDColumn, text, true)
 		fill(ParentIDColumn, text, true)
-		fill(IndexColumn, iceberg.Int64Type{}, true)
+		fill(indexColumn, iceberg.Int64Type{}, true)
 	}
 	t.id = fill(IDColumn, text, t.fresh && t.opts.NilusColumns || child || len(t.Children) > 0)
 }
@@ -153,7 +153,7 @@ func (t *Table) planKeys(fields []iceberg.NestedField) (identifiers []int, err e
 		if c.position < 0 {
 			continue // no row has it, so the conversion refuses each by name
 		}
-		if typ := c.decision.Type; !canOrder(typ) || typ.Equals(iceberg.Float32Type{}) || typ.Equals(iceberg.Float64Type{}) ||
+		if typ := c.decision.Type; !CanOrder(typ) || typ.Equals(iceberg.Float32Type{}) || typ.Equals(iceberg.Float64Type{}) ||
 			c.stored == nil && c.hint == nil && c.containers {
 			return nil, spec.ErrBadRequest.Errorf("primary key %q holds floating-point or nested values, which cannot identify a row; choose another, or give it a type in type-hints", c.name)
 		}
@@ -161,7 +161,7 @@ func (t *Table) planKeys(fields []iceberg.NestedField) (identifiers []int, err e
 	}
 	t.IncrementalKey = -1
 	if c := t.incrementalKey; c != nil && c.position >= 0 {
-		if t.IncrementalKey = c.position; !canOrder(c.decision.Type) {
+		if t.IncrementalKey = c.position; !CanOrder(c.decision.Type) {
 			return nil, spec.ErrBadRequest.Errorf("incremental key %q is of type %s, which has no order", c.name, c.decision.Type)
 		}
 		if c.decision.Ambiguous {
@@ -174,7 +174,8 @@ func (t *Table) planKeys(fields []iceberg.NestedField) (identifiers []int, err e
 	return identifiers, nil
 }
 
-func canOrder(t iceberg.Type) bool {
+// CanOrder reports whether the values of a type can be compared.
+func CanOrder(t iceberg.Type) bool {
 	switch t.(type) {
 	case iceberg.NestedType, iceberg.VariantType, iceberg.UnknownType, iceberg.GeometryType, iceberg.GeographyType:
 		return false

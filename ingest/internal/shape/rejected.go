@@ -2,7 +2,6 @@ package shape
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"strconv"
 
@@ -112,23 +111,13 @@ func (t *Table) withoutExcluded(r *decode.Record) []byte {
 
 // asJSON stands in for the raw text of a record from a format that has none.
 func asJSON(fields []decode.Field) []byte {
-	quote := func(text []byte) []byte {
-		quoted, _ := json.Marshal(string(text)) // a string always encodes
-		return quoted
-	}
 	object := []byte{'{'}
 	for i, f := range fields {
 		if i > 0 {
 			object = append(object, ',')
 		}
-		switch object = append(append(object, quote(f.Name)...), ':'); f.Kind {
-		case decode.Null, decode.Keep:
-			object = append(object, "null"...)
-		case decode.String, decode.Cell:
-			object = append(object, quote(f.Text)...)
-		default:
-			object = append(object, f.Text...)
-		}
+		object = decode.AppendValue(object, &decode.Value{Kind: decode.String, Text: f.Name})
+		object = decode.AppendValue(append(object, ':'), &f.Value)
 	}
 	return append(object, '}')
 }

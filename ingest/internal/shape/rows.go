@@ -318,7 +318,7 @@ func (r *rows) keepsUnsent(c *column) bool {
 func (w *worker) filling(c *column, from lineage) *decode.Value {
 	v := &w.scratch
 	switch v.Kind = decode.String; c.name {
-	case LoadIDColumn:
+	case loadIDColumn:
 		v.Text = w.loadID
 	case IDColumn:
 		v.Text = from.id
@@ -326,7 +326,7 @@ func (w *worker) filling(c *column, from lineage) *decode.Value {
 		v.Text = from.parent
 	case RootIDColumn:
 		v.Text = from.root
-	case IndexColumn:
+	case indexColumn:
 		v.Text = strconv.AppendInt(nil, int64(from.index), 10)
 	}
 	return v
