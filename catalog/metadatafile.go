@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
-	"github.com/klauspost/compress/gzip"
 
 	"tarn/catalog/metadata"
 	"tarn/spec"
@@ -54,7 +52,7 @@ func (e *edit) write(ctx context.Context) error {
 	switch codec := properties[propertyMetadataCodec]; strings.ToLower(codec) {
 	case "", "none":
 	case "gzip":
-		data, suffix = compress(data), ".gz"+suffix
+		data, suffix = metadata.Gzip(data), ".gz"+suffix
 	default:
 		return spec.ErrBadRequest.Errorf("the property %s must be none or gzip, not %.40q", propertyMetadataCodec, codec)
 	}
@@ -65,14 +63,6 @@ func (e *edit) write(ctx context.Context) error {
 		return spec.ErrBadRequest.Errorf("%s cannot be a folder: is a file in the way? %w", folder, err)
 	}
 	return storageError(err)
-}
-
-func compress(data []byte) []byte {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(data) // A buffer does not fail.
-	_ = w.Close()
-	return packed.Bytes()
 }
 
 // superseded returns the metadata files that a commit pushed out of the log, if the table wants them deleted.

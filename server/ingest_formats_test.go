@@ -121,7 +121,7 @@ func TestIngestTakesEveryFormatInEveryWrapping(t *testing.T) {
 			w := shared.in(t)
 			w.load(name, c.body, "Content-Type", "application/x-www-form-urlencoded")
 			w.wantColumns(name, cleanColumns)
-			w.load(name+"?format="+c.format, gzipped(t, c.body))
+			w.load(name+"?format="+c.format, inGzip(c.body))
 			w.load(name, packer.EncodeAll([]byte(c.body), nil), "Content-Type", c.mediaType, "Content-Encoding", "zstd")
 			w.Do(http.MethodPut, ingestPath+"s."+name, c.body).Want(http.StatusOK)
 			form, formType := uploadForm(t, c.body)
@@ -130,7 +130,7 @@ func TestIngestTakesEveryFormatInEveryWrapping(t *testing.T) {
 			w.wantCounts(w.load(name+"?"+mergeByID, c.body), "updated=2")
 			w.wantRows(name, cleanLines)
 
-			packed := gzipped(t, c.body)
+			packed := inGzip(c.body)
 			w.send(name, packed[:len(packed)-4]).Want(http.StatusBadRequest)
 			if c.format == "parquet" || c.format == "arrow" || c.format == "xlsx" {
 				w.send(name, c.body[:len(c.body)-30]).Want(http.StatusBadRequest)

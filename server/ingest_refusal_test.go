@@ -92,7 +92,7 @@ func TestIngestLimits(t *testing.T) {
 	t.Parallel()
 	w := startWarehouse(t, "--max-body-size=1MiB", "--max-record-size=1KiB", "--max-nesting=3", "--max-columns=5", "--max-partitions=2")
 	huge := jsonLines(100_000, `{"id":%d}`)
-	w.send("t", gzipped(t, huge)).WantError(413, "max-body-size")
+	w.send("t", inGzip(huge)).WantError(413, "max-body-size")
 	w.send("t", io.MultiReader(strings.NewReader(huge))).WantError(413, "max-body-size")
 	w.send("t", `{"x":"`+strings.Repeat("x", 2000)+`"}`).WantError(413, "max-record-size")
 	w.send("t", `{"x":[[[[1]]]]}`).WantError(400, "max-nesting")

@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"fmt"
 	"mime/multipart"
 	"net/http"
@@ -53,21 +52,13 @@ func uploadForm(t *testing.T, files ...string) (body []byte, contentType string)
 	return buffer.Bytes(), form.FormDataContentType()
 }
 
-func gzipped(t *testing.T, text string) []byte {
-	var buffer bytes.Buffer
-	w := gzip.NewWriter(&buffer)
-	fmt.Fprint(w, text)
-	require.NoError(t, w.Close())
-	return buffer.Bytes()
-}
-
 func TestIngestTakesPutFormsAndGzip(t *testing.T) {
 	t.Parallel()
 	w := startWarehouse(t)
 	w.Do(http.MethodPut, ingestPath+"s.t", "id,x\n1,a\n").Want(http.StatusOK)
 	form, contentType := uploadForm(t, "id,x\n2,b\n")
 	w.load("t", form, "Content-Type", contentType)
-	w.load("t", gzipped(t, `{"id":3}`), "Content-Type", "application/x-www-form-urlencoded")
+	w.load("t", inGzip(`{"id":3}`), "Content-Type", "application/x-www-form-urlencoded")
 	w.send("t", form[:len(form)-8], "Content-Type", contentType).WantError(400, "cut short")
 	form, contentType = uploadForm(t, "id,x\n4,b\n", "id,x\n5,b\n")
 	w.send("t", form, "Content-Type", contentType).WantError(400, "one file a request")
@@ -76,7 +67,7 @@ func TestIngestTakesPutFormsAndGzip(t *testing.T) {
 	w.wantRows("t", `{"id":1,"x":"a"} {"id":2,"x":"b"} {"id":3}`)
 
 	// A small body that holds more rows than may wait in memory.
-	w.wantCounts(w.load("many", gzipped(t, strings.Repeat(`{"text":"the same line again and again"}`+"\n", 40_000))), "inserted=40000")
+	w.wantCounts(w.load("many", inGzip(strings.Repeat(`{"text":"the same line again and again"}`+"\n", 40_000))), "inserted=40000")
 	require.Equal(t, "40000", w.table("many").Metadata.CurrentSnapshot().SummaryValue("total-records"))
 	w.wantNoStrayFile()
 }

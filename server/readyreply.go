@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/labstack/echo/v4"
 
 	"tarn/catalog/cache"
+	"tarn/catalog/metadata"
 )
 
 // readyReplies holds the bodies of table loads as they go over the wire. A table is loaded far more
@@ -33,7 +32,7 @@ func (r *request) sendReady(tag string, build func() ([][]byte, error)) error {
 			return err
 		}
 		if body = bytes.Join(parts, nil); key.gzip {
-			body = gzipOf(body)
+			body = metadata.Gzip(body)
 		}
 		r.server.replies.Add(key, body, cap(body))
 	}
@@ -42,21 +41,6 @@ func (r *request) sendReady(tag string, build func() ([][]byte, error)) error {
 	}
 	r.sendJSONParts(body)
 	return nil
-}
-
-var gzipWriters = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
-	return w
-}}
-
-func gzipOf(data []byte) []byte {
-	var packed bytes.Buffer
-	w := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(w)
-	w.Reset(&packed)
-	_, _ = w.Write(data) // A buffer does not fail.
-	_ = w.Close()
-	return packed.Bytes()
 }
 
 func (r *request) sendJSONParts(parts ...[]byte) {
