@@ -2,10 +2,7 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
-	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -91,9 +88,17 @@ func (r *request) inOnePiece(write func()) {
 		return
 	}
 	conn.cork(true)
-	defer conn.cork(false)
+	r.corked = conn
 	write()
 	r.Response().Flush()
+}
+
+// uncork sends what inOnePiece has held. It is the last step of a request, so that a client that
+// has a small reply finds its request in the audit log and the metrics.
+func (r *request) uncork() {
+	if r.corked != nil {
+		r.corked.cork(false)
+	}
 }
 
 // patientBody is a request's body whose reads fail once the client stops sending.
@@ -129,44 +134,6 @@ func (b *patientBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.ended = b.ended || err != nil
 	return n, err
-}
-
-// certificate serves a key pair from files, and follows them when they are renewed.
-type certificate struct {
-	certFile, keyFile string
-	log               *slog.Logger
-
-	mu     sync.Mutex
-	pair   *tls.Certificate
-	readAt time.Time
-}
-
-func tlsConfig(certFile, keyFile string, log *slog.Logger) (*tls.Config, error) {
-	c := &certificate{certFile: certFile, keyFile: keyFile, log: log}
-	if err := c.read(); err != nil {
-		return nil, fmt.Errorf("tls-cert and tls-key: %w", err)
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: c.get}, nil
-}
-
-func (c *certificate) read() error {
-	c.readAt = time.Now()
-	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-	if err == nil {
-		c.pair = &pair
-	}
-	return err
-}
-
-func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.readAt) > time.Second {
-		if err := c.read(); err != nil {
-			c.log.Warn("the TLS certificate could not be read again; the last one stays in use", "error", err)
-		}
-	}
-	return c.pair, nil
 }
 
 // clientAddress believes X-Forwarded-For only as far as the proxies that the operator has named.

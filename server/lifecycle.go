@@ -17,6 +17,7 @@ func (s *Server) serve(rt route, c echo.Context) {
 	r := &request{Context: c, server: s, route: rt, id: newRequestID()}
 	c.Response().Header().Set(echo.HeaderXRequestID, r.id)
 	c.Response().Header().Set(echo.HeaderXContentTypeOptions, "nosniff")
+	defer r.uncork()
 	s.metrics.underWay.Inc()
 	defer s.metrics.underWay.Dec()
 	span := r.beginSpan()

@@ -38,6 +38,7 @@ type request struct {
 	// refusal is an error that the handler has answered in a form of its own.
 	refusal   error
 	throttled bool
+	corked    *patientConn
 
 	caller    catalog.Caller
 	lakehouse *catalog.Lakehouse
