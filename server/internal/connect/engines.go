@@ -16,7 +16,12 @@ var delegation = map[string]string{Vended: "vended-credentials", Signed: "remote
 func curl(d *draft) {
 	d.Place = "In a shell"
 	d.line("export TARN_URL=%s", ShellWord(d.URL))
-	d.line("export TARN_KEY=%s", ShellWord(d.key()))
+	// A placeholder here would be pasted over the key that the shell has.
+	if key := d.Secrets["TARN_KEY"]; key != "" {
+		d.line("export TARN_KEY=%s", ShellWord(key))
+	} else {
+		d.Place = "In a shell that has your key in TARN_KEY"
+	}
 	const call = `curl -H "apikey: $TARN_KEY" `
 	// Segment leaves nothing that a shell reads between double quotes.
 	lakehouse := Segment(d.Lakehouse.Name)
