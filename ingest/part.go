@@ -54,6 +54,7 @@ type part struct {
 	rows     int64
 	diverted map[string]int64
 	highest  ordered.Highest
+	samples  map[string][]string
 
 	outcome
 }
@@ -131,6 +132,9 @@ func (p *part) observe(batch shape.Batch) error {
 		for _, child := range p.children {
 			child.replaces = true
 		}
+	}
+	if p.load.Options.dryRun {
+		p.sample(batch.Rows)
 	}
 	if p.rows += batch.Rows.NumRows(); p.rows > 0 && p.unusable != nil {
 		return p.unusable

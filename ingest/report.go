@@ -41,6 +41,7 @@ func (l *load) report() (json.RawMessage, error) {
 	for _, p := range l.roots() {
 		report := p.report()
 		if report.DryRun = l.Options.dryRun; report.DryRun {
+			report.Samples = p.samples
 			var err error
 			if report.Schema, err = json.Marshal(p.plan.Schema); err != nil {
 				return nil, err

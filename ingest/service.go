@@ -156,6 +156,7 @@ type Request struct {
 func (s *Service) Load(ctx context.Context, req Request) (json.RawMessage, error) {
 	if req.Options.dryRun {
 		req.Caller.Receipt = nil
+		req.Caller.Trail.Note("dry-run", "true")
 	}
 	if receipt := req.Caller.Receipt; receipt != nil {
 		// A repeat that arrives while the first is under way waits for its outcome.

@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"tarn/catalog"
@@ -32,8 +31,12 @@ func runMaintenance(r *request) error {
 	if err := r.decodeOnlyBody(&req); err != nil {
 		return err
 	}
-	r.note("tasks", strings.Join(req.Tasks, ","))
-	r.note("dry-run", strconv.FormatBool(req.DryRun))
+	if len(req.Tasks) > 0 {
+		r.note("tasks", strings.Join(req.Tasks, ","))
+	}
+	if req.DryRun {
+		r.note("dry-run", "true")
+	}
 	return r.result(r.server.maintenance.Maintain(r.ctx(), r.lakehouse, r.caller, r.name, req))
 }
 

@@ -20,6 +20,8 @@ type IngestResponse struct {
 	// DryRun says that nothing was written. Schema is then the one that the table would have.
 	DryRun bool            `json:"dry-run,omitempty"`
 	Schema json.RawMessage `json:"schema,omitempty"`
+	// Samples are a dry run's first few values of each column, as text.
+	Samples map[string][]string `json:"samples,omitempty"`
 }
 
 // CDCResponse reports on change events that were sent to a namespace, and named their tables.

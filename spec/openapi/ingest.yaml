@@ -148,6 +148,7 @@ components:
         child-rows: {type: object, description: The rows added to each child table., additionalProperties: {$ref: "#/components/schemas/Count"}}
         skipped-events: {$ref: "#/components/schemas/Count"}
         dry-run: {type: boolean}
+        samples: {type: object, additionalProperties: {type: array, items: {type: string}}, description: "In a dry run, up to three values of each column from the first 100 rows, as text of 80 characters at most."}
         schema: {type: object, description: "In a dry run, the Iceberg schema that the table would have."}
     Reports:
       description: What change events did to the tables that they named.
