@@ -28,6 +28,8 @@ type Principal struct {
 	key keyRef
 	// token is what it signed in with instead, if that came from an identity provider.
 	token Token
+	// session is that of its token, if it has one.
+	session *session
 }
 
 const (

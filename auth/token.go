@@ -20,7 +20,8 @@ const tokenSecrets = metastore.Records[[]byte]("token-secret")
 // A token is stored nowhere. It names the key that it came from, and is valid while that key is.
 type tokenClaims struct {
 	jwt.RegisteredClaims
-	Key keyRef `json:"key"`
+	Key     keyRef   `json:"key"`
+	Session *session `json:"session,omitempty"`
 }
 
 func looksLikeToken(credential string) bool {
@@ -51,12 +52,13 @@ func (d *Directory) IssueToken(who *Principal) (Token, error) {
 		return who.token, nil
 	}
 	now := time.Now()
+	lifetime := who.session.limit(d.config.TokenLifetime, now)
 	// A claim counts whole seconds. Round up, so that the token lasts as long as the reply says.
-	expires := now.Add(d.config.TokenLifetime + time.Second - 1)
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, tokenClaims{Key: who.key, RegisteredClaims: jwt.RegisteredClaims{
+	expires := now.Add(lifetime + time.Second - 1)
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, tokenClaims{Key: who.key, Session: who.session, RegisteredClaims: jwt.RegisteredClaims{
 		Issuer: tokenIssuer, Subject: who.Name, IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expires),
 	}}).SignedString(d.tokenSecret)
-	return Token{Text: token, Expires: now.Add(d.config.TokenLifetime)}, err
+	return Token{Text: token, Expires: now.Add(lifetime)}, err
 }
 
 func (d *Directory) parseToken(token string, options ...jwt.ParserOption) (*tokenClaims, error) {
@@ -78,10 +80,14 @@ func (d *Directory) bearer(tx metastore.Reader, token string) (*Principal, error
 	if err != nil {
 		return nil, err
 	}
+	if err := claims.Session.check(tx); err != nil {
+		return nil, err
+	}
 	who, err := holder(tx, claims.Key)
 	if err != nil {
 		return nil, err
 	}
+	who.session = claims.Session
 	return actAs(tx, who, claims.Subject)
 }
 
@@ -99,7 +105,7 @@ func actAs(tx metastore.Reader, caller *Principal, user string) (*Principal, err
 	} else if err != nil {
 		return nil, err
 	}
-	who.key = caller.key
+	who.key, who.session = caller.key, caller.session
 	return who, who.enabled()
 }
 
