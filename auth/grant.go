@@ -117,6 +117,36 @@ func HoldsBelow(tx metastore.Reader, who *Principal, object string) (bool, error
 	return false, nil
 }
 
+// HeldWithin returns the highest privilege that a principal is granted on an object or on anything inside it.
+func HeldWithin(tx metastore.Reader, who *Principal, object string) (Privilege, error) {
+	held, err := Held(tx, who, object)
+	if held == Manage || err != nil {
+		return held, err
+	}
+	for _, subject := range who.subjects() {
+		byTag, err := objectGrants.All(tx, object, subject)
+		if err != nil {
+			return None, err
+		}
+		for _, grant := range byTag {
+			held = max(held, grant.Privilege)
+		}
+		for id, err := range waypoints.Scan(tx, object, subject) {
+			var grant *Grant
+			if err == nil {
+				grant, err = grants.Get(tx, *id)
+			}
+			if grant != nil {
+				held = max(held, grant.Privilege)
+			}
+			if held == Manage || err != nil {
+				return held, err
+			}
+		}
+	}
+	return held, nil
+}
+
 // AddGrant stores a grant and returns its id. Granting the same again returns the first one's id,
 // so that one revocation ends it.
 func AddGrant(tx metastore.Tx, g Grant) (string, error) {

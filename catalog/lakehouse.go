@@ -76,6 +76,15 @@ func (l *Lakehouse) Held(ctx context.Context, caller Caller) (held auth.Privileg
 	return held, err
 }
 
+// HeldWithin returns the caller's highest privilege on anything in the lakehouse.
+func (l *Lakehouse) HeldWithin(ctx context.Context, caller Caller) (held auth.Privilege, err error) {
+	err = l.view(ctx, func(tx metastore.Reader) error {
+		held, err = auth.HeldWithin(tx, caller.Principal, l.id)
+		return err
+	})
+	return held, err
+}
+
 func (l *Lakehouse) view(ctx context.Context, read func(metastore.Reader) error) error {
 	return l.catalog.store.View(ctx, read)
 }

@@ -92,7 +92,7 @@ func (r *request) auditQuery() (q audit.Query, size int, err error) {
 	page, err := givenPage(values)
 	on := grantIn(values)
 	q = audit.Query{
-		Principal: on.Principal, Action: values.Get("action"), Outcome: values.Get("outcome"), From: page.After,
+		Principal: on.Principal, Action: values.Get("action"), From: page.After,
 		Object: spec.AuditObject{Lakehouse: on.Lakehouse, Namespace: on.Namespace, Name: on.Table},
 	}
 	if on.Table != "" && on.Namespace == nil {
@@ -105,17 +105,22 @@ func (r *request) auditQuery() (q audit.Query, size int, err error) {
 	if l, err := r.server.catalog.Lakehouse(q.Object.Lakehouse); err == nil {
 		q.Object.Lakehouse = l.Name
 	}
+	for outcome := range strings.SplitSeq(values.Get("outcome"), ",") {
+		if err = cmp.Or(err, oneOf("outcome", outcome, auditOutcomes)); outcome != "" {
+			q.Outcomes = append(q.Outcomes, outcome)
+		}
+	}
 	var badSince, badUntil error
 	q.Since, badSince = moment("since", values.Get("since"))
 	q.Until, badUntil = moment("until", values.Get("until"))
-	return q, min(page.Size, maxPage), cmp.Or(err, badSince, badUntil, oneOf("action", q.Action, auditActions()), oneOf("outcome", q.Outcome, auditOutcomes))
+	return q, min(page.Size, maxPage), cmp.Or(err, badSince, badUntil, oneOf("action", q.Action, auditActions()))
 }
 
 var auditOutcomes = []string{spec.OutcomeApplied, spec.OutcomeAnswered, spec.OutcomeDenied, spec.OutcomeFailed}
 
 func auditActions() []string {
 	actions := []string{auth.ActionSetAdminKey, actionRecover}
-	for _, rt := range routes() {
+	for _, rt := range append(routes(), consoleRoutes()...) {
 		if rt.action != "" {
 			actions = append(actions, rt.action)
 		}

@@ -1,133 +1,97 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 
+	"tarn/auth"
 	"tarn/catalog"
+	"tarn/ingest"
 	"tarn/server/console"
 	"tarn/spec"
 )
 
-// withConsole puts the console before the API. The console is a client of a router of its own,
-// which has two more routes than the network can reach.
+// consoleRoutes are those that the console has beside the API's. The network cannot reach them.
+func consoleRoutes() []route {
+	return []route{
+		{method: post, path: "/console/session", action: "sign-in", handle: beginSession},
+		{method: del, path: "/console/session", action: "sign-out", handle: endSession},
+		{method: get, path: "/console/caller", action: "whoami", handle: consoleCaller},
+		{method: get, path: "/console/names", action: "list-tables", handle: consoleNames},
+		{method: get, path: "/console/{lakehouse}/table/{table}", action: "load-table", handle: consoleTable},
+	}
+}
+
+// withConsole puts the console before the API. The console is a client of a router of its own.
 func (s *Server) withConsole(api http.Handler) http.Handler {
-	config := console.Config{BasePath: s.settings.BasePath, Log: s.log, API: s.router(append(routes(),
-		route{method: get, path: "/console/caller", action: "whoami", handle: consoleCaller},
-		route{method: get, path: "/console/names", action: "list-tables", handle: consoleNames},
-	))}
+	config := console.Config{BasePath: s.settings.BasePath, Log: s.log, API: s.router(append(routes(), consoleRoutes()...))}
 	for _, lakehouse := range s.catalog.Lakehouses() {
 		config.Lakehouses = append(config.Lakehouses, lakehouse.Name)
 	}
 	return console.New(config, api)
 }
 
+// beginSession also renews the token of one that has begun, which is no sign-in for the audit log.
+func beginSession(r *request) error {
+	if !r.caller.BeginSession() {
+		r.trail = nil
+	}
+	return r.sendToken(r.caller.Principal)
+}
+
+func endSession(r *request) error {
+	return r.done(r.server.directory.EndSession(r.ctx(), r.caller.Principal))
+}
+
 // consoleCaller checks a session. Every page does, so only a failure is worth an audit entry.
 func consoleCaller(r *request) error {
-	r.trail = nil
-	return r.ok(r.caller.Principal.Principal)
-}
-
-// consoleNames answers with a page of names: those in one lakehouse or namespace, or else those
-// anywhere that hold every word of q. It is one entry in the audit log, and not three for each namespace.
-func consoleNames(r *request) error {
-	query, err := r.query()
-	if err != nil {
-		return err
-	}
-	s := nameSearch{ctx: r.ctx(), caller: r.caller, words: strings.Fields(strings.ToLower(query.Get("q"))), flat: query.Has("lakehouse")}
-	s.skip, _ = strconv.Atoi(query.Get("skip")) // The console sends numbers.
-	s.limit, _ = strconv.Atoi(query.Get("limit"))
-	if s.flat {
-		lakehouse, err := r.server.catalog.Lakehouse(query.Get("lakehouse"))
-		if err == nil {
-			err = s.walk(lakehouse, query["namespace"])
-		}
-		return r.result(s.found, err)
-	}
-	s.caller.Principal = new(*r.caller.Principal)
-	s.caller.Trail = nil
+	highest := auth.None
 	for _, lakehouse := range r.server.catalog.Lakehouses() {
-		r.trail.Touch(spec.AuditObject{Lakehouse: lakehouse.Name})
-		s.offer(foundName{Lakehouse: lakehouse.Name})
-		if err := s.walk(lakehouse, nil); err != nil {
-			return err
-		}
-	}
-	return r.ok(s.found)
-}
-
-type foundName struct {
-	Lakehouse string
-	Namespace spec.Namespace
-	Name      string
-	View      bool
-}
-
-type nameSearch struct {
-	ctx    context.Context
-	caller catalog.Caller
-	words  []string
-	// flat keeps the search out of inner namespaces.
-	flat        bool
-	skip, limit int
-	found       []foundName
-}
-
-// lacks reports whether a word is missing from the name. The lakehouse's name counts only where the
-// word starts with it, or "a" would find all of "default".
-func (n foundName) lacks(word string) bool {
-	parts := slices.Clip(n.Namespace)
-	if n.Name != "" {
-		parts = append(parts, n.Name)
-	}
-	if parts == nil || strings.HasPrefix(word, strings.ToLower(n.Lakehouse)+".") {
-		parts = append([]string{n.Lakehouse}, parts...)
-	}
-	return !strings.Contains(strings.ToLower(strings.Join(parts, ".")), word)
-}
-
-// offer takes a name that matches. A deep search without words is for every table and view.
-func (s *nameSearch) offer(name foundName) {
-	switch {
-	case len(s.found) >= s.limit, !s.flat && len(s.words) == 0 && name.Name == "", slices.ContainsFunc(s.words, name.lacks):
-	case s.skip > 0:
-		s.skip--
-	default:
-		s.found = append(s.found, name)
-	}
-}
-
-func (s *nameSearch) walk(lakehouse *catalog.Lakehouse, namespace spec.Namespace) error {
-	for _, kind := range []catalog.Kind{catalog.KindNamespace, catalog.KindTable, catalog.KindView} {
-		if len(s.found) >= s.limit || namespace == nil && kind != catalog.KindNamespace {
-			break
-		}
-		var page catalog.Page
-		if len(s.words) == 0 && (s.flat || kind != catalog.KindNamespace) {
-			page.Size = s.skip + s.limit
-		}
-		names, _, err := lakehouse.List(s.ctx, s.caller, kind, namespace, page)
-		if !s.flat && errors.Is(err, spec.ErrNoSuchNamespace) {
-			return nil // It was dropped after it was listed.
-		}
-		for i := 0; i < len(names) && err == nil; i++ {
-			if kind != catalog.KindNamespace {
-				s.offer(foundName{lakehouse.Name, namespace, names[i], kind == catalog.KindView})
-				continue
-			}
-			inner := append(slices.Clip(namespace), names[i])
-			if s.offer(foundName{Lakehouse: lakehouse.Name, Namespace: inner}); !s.flat {
-				err = s.walk(lakehouse, inner)
-			}
-		}
+		held, err := lakehouse.HeldWithin(r.ctx(), r.caller)
 		if err != nil {
 			return err
 		}
+		highest = max(highest, held)
 	}
-	return nil
+	reply := console.Caller{Principal: r.caller.Principal.Principal, Highest: highest.String()}
+	if r.caller.MayAdminister() == nil {
+		pause, err := r.server.catalog.MaintenancePause(r.ctx())
+		if err != nil {
+			return err
+		}
+		reply.Pause = (*console.Pause)(pause)
+	}
+	r.trail = nil
+	return r.ok(reply)
+}
+
+// consoleTable finds a table as ingest does. The console only asks, so to find none is no failure.
+func consoleTable(r *request) error {
+	table, err := ingest.FindTable(r.ctx(), r.lakehouse, r.caller, r.name.Name, auth.Describe)
+	switch {
+	case errors.Is(err, spec.ErrNoSuchTable):
+		return r.ok(console.Table{})
+	case errors.Is(err, spec.ErrForbidden):
+		return r.ok(console.Table{Exists: true})
+	case err != nil:
+		return err
+	}
+	reply, schema := console.Table{Exists: true, Figures: console.FiguresOf(table.Metadata)}, table.Metadata.Schema()
+	for _, id := range schema.IdentifierFieldIDs {
+		name, _ := schema.FindColumnName(id)
+		reply.Key = append(reply.Key, name)
+	}
+	if _, err := r.lakehouse.LoadTable(r.ctx(), r.caller, table.Name, auth.Write); errors.Is(err, spec.ErrForbidden) {
+		reply.ReadOnly = err.Error()
+	}
+	reply.Derived, err = r.lakehouse.Derived(r.ctx(), r.caller, table)
+	return r.result(reply, err)
+}
+
+// unaudited returns the caller for a request that looks at many objects, and is one entry that does not name them.
+func (r *request) unaudited() catalog.Caller {
+	caller := r.caller
+	caller.Principal = new(*caller.Principal)
+	caller.Trail = nil
+	return caller
 }

@@ -109,6 +109,27 @@ func TestConsoleSessionIsATokenThatEndsWithItsKey(t *testing.T) {
 	assert.True(t, b.post("sign-in", "key="+servertest.AdminKey, http.StatusSeeOther, "X-Forwarded-Proto", "https").Cookies()[0].Secure)
 }
 
+func TestSigningOutEndsEveryTokenOfTheSessionAndNoOther(t *testing.T) {
+	t.Parallel()
+	tarn := servertest.Start(t, "--token-lifetime", "100h")
+	b, other := newBrowser(t, tarn.URL), signedIn(t, tarn.URL, servertest.AdminKey)
+	cookie := b.post("sign-in", "key="+servertest.AdminKey, http.StatusSeeOther).Cookies()[0]
+	assert.InDelta(t, 12*3600, cookie.MaxAge, 600)
+	_, token, _ := strings.Cut(cookie.Value, "~")
+	traded := askToken(tarn.WithKey(""), []string{"grant_type", "client_credentials", "client_secret", token}).Want(http.StatusOK)
+	assert.LessOrEqual(t, traded.Get("expires_in").Int(), int64(cookie.MaxAge), "a renewal adds nothing to the session")
+	again := newBrowser(t, tarn.URL)
+	again.post("sign-in", "key="+token, http.StatusSeeOther)
+
+	assert.Negative(t, b.post("sign-out", "", http.StatusSeeOther).Cookies()[0].MaxAge)
+	for _, copied := range []string{token, traded.Get("access_token").String()} {
+		tarn.WithKey(copied).Get("/admin/v1/whoami").WantError(http.StatusUnauthorized, "session has ended")
+	}
+	again.post("sign-out", "", http.StatusSeeOther)
+	other.get("")
+	tarn.Get("/admin/v1/audit?action=sign-out&outcome=applied").WantJSON("entries.#.principal", `["admin"]`)
+}
+
 func TestConsoleSignInIsThrottledAndAuditedAndStaysOnTheSite(t *testing.T) {
 	t.Parallel()
 	tarn := servertest.Start(t, "--max-failed-sign-ins", "2")
@@ -116,7 +137,7 @@ func TestConsoleSignInIsThrottledAndAuditedAndStaysOnTheSite(t *testing.T) {
 	assert.NotContains(t, b.post("sign-in", "key=a-wrong-guess", http.StatusUnauthorized).text, "a-wrong-guess")
 	b.do(http.MethodGet, "", "", http.StatusSeeOther, "Cookie", "tarn-session=0~another-guess")
 	b.post("sign-in", "key=a-third", http.StatusTooManyRequests)
-	tarn.Get("/admin/v1/audit?outcome=denied").WantJSON("entries.#.action", `["whoami","issue-token"]`).WantJSON("entries.0.address", `"127.0.0.1"`)
+	tarn.Get("/admin/v1/audit?outcome=denied").WantJSON("entries.#.action", `["whoami","sign-in"]`).WantJSON("entries.0.address", `"127.0.0.1"`)
 	for _, next := range []string{"//example.com", "https://example.com", `\example.com`, "../v1/config", "sign-in"} {
 		assert.Equal(t, "/console/", b.post("sign-in?next="+url.QueryEscape(next), "key="+servertest.AdminKey, http.StatusSeeOther).Header.Get("Location"))
 	}
@@ -164,13 +185,13 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	tarn.Post("/lake/admin/v1/policies", spec.Policy{Role: name, Lakehouse: "default", Namespace: []string{name, name}, Table: name, Masks: masks}).Want(http.StatusCreated)
 
 	b := signedIn(t, tarn.URL+"/lake", servertest.AdminKey)
-	for _, path := range []string{"/lake", "/lake/", "/lake/console"} {
+	for _, path := range []string{"/", "/lake", "/lake/", "/lake/console", "/lake/console/no/page"} {
 		assert.Equal(t, "/lake/console/", (&browser{t, tarn.URL + path, b.client}).do(http.MethodGet, "", "", http.StatusFound).Header.Get("Location"))
 	}
 	queue, titles := []string{"./", "./?q=" + url.QueryEscape(name)}, map[string]bool{}
 	for i := 0; i < len(queue); i++ {
 		link, _, _ := strings.Cut(queue[i], "#")
-		if strings.Contains(link, "either=1") && strings.HasSuffix(link, "v") {
+		if strings.HasPrefix(link, "table?") && strings.HasSuffix(link, "v") {
 			assert.Contains(t, b.do(http.MethodGet, link, "", http.StatusSeeOther).Header.Get("Location"), "/lake/console/view?")
 			continue
 		}
@@ -193,7 +214,7 @@ func TestConsolePagesKeepNamesAsTextUnderABasePath(t *testing.T) {
 	}
 	table := "table?" + url.Values{"lakehouse": {"default"}, "namespace": {name, name}, "table": {name}}.Encode()
 	assert.Equal(t, name, b.get(table + "&tab=rows").find(`<td class="text"><bdi>(.*?)</bdi>`)[0])
-	assert.Contains(t, b.get(table+"&tab=connect").text, "export TARN_URL="+tarn.URL+"/lake\n")
+	assert.Contains(t, b.get(table+"&tab=connect").text, "export TARN_URL="+tarn.URL+"/lake\n</pre>", "and no line that overwrites TARN_KEY")
 }
 
 func TestConsolePreviewKeepsEveryDigitAndIsBounded(t *testing.T) {

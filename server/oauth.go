@@ -41,6 +41,10 @@ func issueToken(r *request) error {
 		return err
 	}
 	r.note("for", who.Name)
+	return r.sendToken(who)
+}
+
+func (r *request) sendToken(who *auth.Principal) error {
 	token, err := r.server.directory.IssueToken(who)
 	lifetime := max(time.Until(token.Expires).Round(time.Second), 0)
 	return r.result(spec.TokenResponse{

@@ -18,8 +18,9 @@ type Query struct {
 	// Principal also finds what an engine of that name did for others.
 	Principal string
 	// Object without a Name finds all that lies in its namespace, or in its lakehouse.
-	Object          spec.AuditObject
-	Action, Outcome string
+	Object   spec.AuditObject
+	Action   string
+	Outcomes []string
 	// Since is inclusive, and Until exclusive.
 	Since, Until time.Time
 	// From is the Position of the first entry wanted.
@@ -34,7 +35,7 @@ type Found struct {
 
 func (q *Query) matches(entry *spec.AuditEntry) bool {
 	return (q.Principal == "" || q.Principal == entry.Principal || q.Principal == entry.Engine) &&
-		(q.Action == "" || q.Action == entry.Action) && (q.Outcome == "" || q.Outcome == entry.Outcome) &&
+		(q.Action == "" || q.Action == entry.Action) && (q.Outcomes == nil || slices.Contains(q.Outcomes, entry.Outcome)) &&
 		!entry.Time.Before(q.Since) && (q.Until.IsZero() || entry.Time.Before(q.Until)) &&
 		(q.Object.Lakehouse == "" || slices.ContainsFunc(entry.Objects, q.covers))
 }

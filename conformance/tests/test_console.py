@@ -1,5 +1,6 @@
 """The console, driven by Chromium as a person would."""
 
+import re
 from urllib.parse import quote
 
 import pytest
@@ -78,6 +79,17 @@ def test_a_newcomer_signs_in_and_uploads_a_file(visit, tarn):
     expect(you.main.get_by_role("button", name="Load", exact=True)).to_be_disabled()
     assert rows(tarn, "uploads.web_orders") == 4
 
+    you.drop_file("last.csv", "Order Id,City\n6,Kyiv\n")
+    you.page.get_by_label("Strategy").select_option("replace")
+    you.press("Load")
+    expect(you.dialog).to_contain_text("Replace all rows of uploads.web_orders?")
+    you.submit("Cancel")
+    assert rows(tarn, "uploads.web_orders") == 4
+    you.press("Load")
+    you.submit("Replace")
+    expect(you.main).to_contain_text("Loaded. 1 inserted.")
+    assert rows(tarn, "uploads.web_orders") == 1
+
     you.press("Sign out", you.page.get_by_role("banner"))
     you.page.goto(tarn.url)
     expect(you.page.get_by_label("API key")).to_be_visible()
@@ -88,16 +100,17 @@ def test_a_table_is_rolled_back_compacted_dropped_and_brought_back(visit, tarn):
         tarn.ingest("retail.orders", [{"id": i} for i in ids])
     you = visit(tarn.key)
     you.follow("orders", "History")
-    snapshots = you.main.get_by_role("listitem")
+    snapshots = you.main.locator(".timeline li")
     expect(snapshots).to_contain_text(["+3", "+1", "+2"])
 
+    you.follow("Roll back")
+    expect(you.dialog).to_contain_text("This undoes 1 commit")
     tarn.ingest("retail.orders", [{"id": 7}])
-    you.press("Roll back", snapshots.nth(1))
     you.submit("Roll back")
     expect(you.dialog.get_by_role("alert")).to_be_visible()
     assert (you.take_refusals(), rows(tarn, "retail.orders")) == ([409], 7), "no commit is undone unseen"
     you.page.reload()
-    you.press("Roll back", snapshots.nth(2))
+    expect(you.dialog).to_contain_text("This undoes 2 commits")
     you.submit("Roll back")
     expect(you.page.get_by_role("status")).to_contain_text("Rolled back")
     assert rows(tarn, "retail.orders") == 3
@@ -166,12 +179,13 @@ def test_a_user_gets_what_was_granted_and_no_more(visit, tarn):
 
     analyst = visit(key)
     expect(analyst.main).not_to_contain_text("salaries")
-    analyst.follow("orders", "Rows")
-    expect(analyst.page.get_by_role("alert")).to_contain_text("analyst may not read")
-    analyst.follow("History")
+    analyst.follow("orders", "History")
+    expect(analyst.page.get_by_role("link", name=re.compile("Rows|Upload"))).to_have_count(0)
     expect(analyst.main.get_by_role("listitem")).to_have_count(1)
     expect(analyst.main.get_by_role("button")).to_have_count(0)
-    analyst.page.get_by_role("link", name="Upload a file").click()
+    analyst.page.goto(analyst.page.url.replace("tab=history", "tab=rows"))
+    expect(analyst.page.get_by_role("alert")).to_contain_text("analyst may not read")
+    analyst.page.goto(f"{tarn.url}/console/upload")
     analyst.drop_file("orders.csv", ORDERS)
     expect(analyst.page.get_by_role("alert")).to_contain_text("analyst may not create the table")
     analyst.page.goto(hidden)

@@ -50,6 +50,10 @@ func showGrants(v *visit) error {
 	if err := v.list(v.At.filter("/grants", v.pass("principal", "role", "privilege")...), &reply); err != nil {
 		return err
 	}
+	var err error
+	if v.managed, err = v.holdings("manage"); err != nil {
+		return err
+	}
 	v.continueAt(reply.NextPageToken)
 	return v.show("Grants", "grants", reply.Grants)
 }
@@ -75,9 +79,14 @@ func loadAccess(v *visit) (any, error) {
 	if err := v.get(place{Lakehouse: v.At.Lakehouse}.filter("/grants"), &reply); err != nil {
 		return nil, err
 	}
-	data := access{Grants: slices.DeleteFunc(reply.Grants, func(g spec.Grant) bool {
+	reaching := slices.DeleteFunc(reply.Grants, func(g spec.Grant) bool {
 		return g.Dropped || !named(g.Lakehouse, g.Namespace, g.Table).holds(v.At)
-	})}
+	})
+	data := access{Grants: pageOf(v, reaching[min(v.skipped(), len(reaching)):])}
+	var err error
+	if v.managed, err = v.holdings("manage"); err != nil {
+		return nil, err
+	}
 	question := v.At.filter("/explain", "principal", v.Query.Get("principal"), "privilege", cmp.Or(v.Query.Get("privilege"), "read"))
 	if err := v.get(question, &data.Why); err != nil {
 		data.WhyNot = v.shown(err)
@@ -91,13 +100,22 @@ func showAudit(v *visit) error {
 		Entries []spec.AuditEntry
 		Problem *problem
 	}
+	// Reads are most of the log, so they show only when asked for: by outcome, or by their action.
+	outcome := v.Query.Get("outcome")
+	if outcome == "any" {
+		outcome = ""
+	} else if outcome == "" && v.Query.Get("action") == "" {
+		outcome = spec.OutcomeApplied + "," + spec.OutcomeDenied + "," + spec.OutcomeFailed
+	}
 	// A filter that is refused stays in its form, to be mended.
-	if err := v.list(v.At.filter("/audit", v.pass("principal", "action", "outcome", "since", "until")...), &reply); err != nil && v.IsAdmin() {
+	if err := v.list(v.At.filter("/audit", append(v.pass("principal", "action", "since", "until"), "outcome", outcome)...), &reply); err != nil && v.IsAdmin() {
 		data.Problem = v.shown(err)
 	} else if err != nil {
 		return err
 	}
+	// The log keeps together the entries that waited in memory, so some come out of their turn.
 	data.Entries = reply.Entries
+	slices.SortStableFunc(data.Entries, func(a, b spec.AuditEntry) int { return b.Time.Compare(a.Time) })
 	v.continueAt(reply.NextPageToken)
 	return v.show("Audit log", "audit", data)
 }

@@ -30,6 +30,7 @@ var actions = map[string]func(*visit, url.Values) (outcome, error){
 	"create-ref":       createRef,
 	"drop-ref":         dropRef,
 	"maintain":         maintain,
+	"resume":           resumeMaintenance,
 	"create-principal": createPrincipal,
 	"change-principal": changePrincipal,
 	"delete-principal": deletePrincipal,
@@ -59,12 +60,6 @@ func act(v *visit) error {
 	}
 	return err
 }
-
-func (v *visit) post(route string, body, into any) error {
-	return v.call(http.MethodPost, route, body, into)
-}
-
-func (v *visit) delete(route string) error { return v.call(http.MethodDelete, route, nil, nil) }
 
 func createNamespace(v *visit, form url.Values) (outcome, error) {
 	created := v.At.child(form.Get("name"))
@@ -102,16 +97,8 @@ func drop(v *visit, _ url.Values) (outcome, error) {
 }
 
 func undrop(v *visit, form url.Values) (outcome, error) {
-	return outcome{Notice: "The table is back, with its grants."}, v.post(v.At.adminRoute()+"/dropped-tables/"+url.QueryEscape(form.Get("id"))+"/undrop", nil, nil)
-}
-
-// rollBack expects the snapshot that the page showed as current, so that no commit is undone unseen.
-func rollBack(v *visit, form url.Values) (outcome, error) {
-	var change spec.RefChange
-	err := v.post(v.At.adminRoute()+"/rollback", spec.RollbackRequest{
-		Target: spec.Target{SnapshotID: form.Get("snapshot")}, RestoreSchema: form.Has("restore-schema"), ExpectedSnapshotID: form.Get("expected"),
-	}, &change)
-	return outcome{Notice: warned("Rolled back to snapshot "+form.Get("snapshot")+".", change.Warnings)}, err
+	return outcome{Notice: "The table is back, with its grants."},
+		v.post(v.At.adminRoute()+"/dropped-tables/"+url.QueryEscape(form.Get("id"))+"/undrop", map[string]string{"name": form.Get("name")}, nil)
 }
 
 func warned(notice string, warnings []string) string {
@@ -119,21 +106,6 @@ func warned(notice string, warnings []string) string {
 		notice += " " + sentence(warning)
 	}
 	return notice
-}
-
-func createRef(v *visit, form url.Values) (outcome, error) {
-	ref := spec.CreateRefRequest{Name: form.Get("name"), Type: form.Get("type"), Target: spec.Target{SnapshotID: form.Get("snapshot")}}
-	return outcome{Notice: "Created the " + ref.Type + " " + ref.Name + "."}, v.post(v.At.adminRoute()+"/refs", ref, nil)
-}
-
-func dropRef(v *visit, form url.Values) (outcome, error) {
-	return outcome{Notice: "Dropped " + form.Get("name") + "."}, v.delete(v.At.adminRoute() + "/refs/" + url.QueryEscape(form.Get("name")))
-}
-
-func maintain(v *visit, form url.Values) (outcome, error) {
-	var run spec.MaintenanceRun
-	err := v.post(v.At.adminRoute()+"/maintenance", map[string]any{"tasks": form["task"]}, &run)
-	return outcome{Notice: warned(work(run), run.Warnings)}, err
 }
 
 // splitList is never nil, since an empty list must reach the API as one.

@@ -70,6 +70,12 @@ func (v *visit) call(method, route string, body, into any) error {
 
 func (v *visit) get(route string, into any) error { return v.call(http.MethodGet, route, nil, into) }
 
+func (v *visit) post(route string, body, into any) error {
+	return v.call(http.MethodPost, route, body, into)
+}
+
+func (v *visit) delete(route string) error { return v.call(http.MethodDelete, route, nil, nil) }
+
 func (v *visit) exchange(req *http.Request, into any) error {
 	var r reply
 	if err := r.receive(v.API, req); err != nil || into == nil {
@@ -114,10 +120,11 @@ func (r *reply) receive(api http.Handler, req *http.Request) (err error) {
 	if api.ServeHTTP(r, req); r.status < http.StatusBadRequest {
 		return nil
 	}
-	var oauth spec.OAuthError
-	if json.Unmarshal(r.body.Bytes(), &oauth) == nil {
-		return refusal(r.status, "%s", oauth.Description)
-	}
+	return r.failure()
+}
+
+// failure returns the error that the body holds.
+func (r *reply) failure() error {
 	var envelope spec.ErrorResponse
 	if err := json.Unmarshal(r.body.Bytes(), &envelope); err != nil {
 		return err
@@ -155,6 +162,20 @@ func (v *visit) continueAt(token string) {
 	if token != "" {
 		v.Next = v.With("page", token)
 	}
+}
+
+// skipped is how many lines come before the page, in a listing that the console itself cuts into pages.
+func (v *visit) skipped() int {
+	skip, _ := strconv.ParseUint(v.Query.Get("page"), 10, 30)
+	return int(skip)
+}
+
+// pageOf returns the visitor's page of such a listing, given all from that page on.
+func pageOf[T any](v *visit, rest []T) []T {
+	if len(rest) > pageSize {
+		v.continueAt(strconv.Itoa(v.skipped() + pageSize))
+	}
+	return rest[:min(len(rest), pageSize)]
 }
 
 // With returns this page's address, with some parameters changed.

@@ -10,18 +10,21 @@ import (
 // maxNeighbours is how many names the navigation shows beside the page's own.
 const maxNeighbours = 20
 
-func (v *visit) names(query url.Values, skip, limit int) (found []place, more bool, err error) {
-	err = v.get(address("/console/names", query, "skip", strconv.Itoa(skip), "limit", strconv.Itoa(limit+1)), &found)
-	return found[:min(len(found), limit)], len(found) > limit, err
+// entry is a line of a listing.
+type entry struct {
+	place
+	Figures *Figures
 }
 
-func (v *visit) pageOfNames(query url.Values) ([]place, error) {
-	skip, _ := strconv.ParseUint(v.Query.Get("page"), 10, 30)
-	found, more, err := v.names(query, int(skip), pageSize)
-	if more {
-		v.continueAt(strconv.Itoa(int(skip) + pageSize))
-	}
+func (v *visit) names(query url.Values, skip, limit int) (found []entry, err error) {
+	err = v.get(address("/console/names", query, "skip", strconv.Itoa(skip), "limit", strconv.Itoa(limit)), &found)
 	return found, err
+}
+
+func (v *visit) pageOfNames(query url.Values) ([]entry, error) {
+	query.Set("figures", "true")
+	found, err := v.names(query, v.skipped(), pageSize+1)
+	return pageOf(v, found), err
 }
 
 // showNames is the first page, with every table and view, and the search.
@@ -51,10 +54,10 @@ func (v *visit) loadTree() error {
 	if open.Name != "" {
 		open = open.Parent()
 	}
-	names, more, err := v.names(open.Query(), 0, maxNeighbours)
-	v.Tree = &branch{place: open, Current: v.At.Name == "", More: more}
-	for _, name := range names {
-		v.Tree.Inside = append(v.Tree.Inside, &branch{place: name, Current: name.Name != "" && name.Name == v.At.Name})
+	names, err := v.names(open.Query(), 0, maxNeighbours+1)
+	v.Tree = &branch{place: open, Current: v.At.Name == "", More: len(names) > maxNeighbours}
+	for _, name := range names[:min(len(names), maxNeighbours)] {
+		v.Tree.Inside = append(v.Tree.Inside, &branch{place: name.place, Current: name.Name != "" && name.Name == v.At.Name})
 	}
 	for v.Tree.Kind() != "lakehouse" {
 		v.Tree = &branch{place: v.Tree.Parent(), Inside: []*branch{v.Tree}}

@@ -47,7 +47,7 @@ func New(config Config, next http.Handler) http.Handler {
 				return
 			}
 			v.serve()
-		case isRead(r) && (path == config.BasePath || path+"/" == root):
+		case isRead(r) && (inside || path == "" || path == config.BasePath || path+"/" == root):
 			http.Redirect(w, r, root, http.StatusFound)
 		default:
 			next.ServeHTTP(w, r)
@@ -63,15 +63,19 @@ type visit struct {
 	w     http.ResponseWriter
 	r     *http.Request
 	token string
+	// managed are the places that the visitor manages, on the pages that list grants.
+	managed []place
 
 	// Page is the address below /console/.
 	Page  string
 	Query url.Values
-	Me    spec.Principal
+	Me    Caller
 	Title string
 	// At is what the page is about, and Own says what holds for the visitor there.
 	At  place
 	Own spec.Explanation
+	// Table is filled where At is one.
+	Table Table
 	// Tabs are those of At, and Tab is the one shown.
 	Tabs []tab
 	Tab  string
@@ -117,8 +121,7 @@ func (v *visit) route() error {
 	case v.Page == "sign-in":
 		return v.signIn()
 	case posted && v.Page == "sign-out":
-		v.setSession("", -1)
-		v.redirect("sign-in")
+		v.signOut()
 		return nil
 	case posted && v.Page == "upload":
 		handle = upload

@@ -6,12 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-
-	"tarn/spec"
 )
 
 // formats are the functions of the templates.
@@ -31,6 +27,9 @@ var formats = template.FuncMap{
 	"link":       func(page string, pairs ...string) string { return address(page, nil, pairs...) },
 	"place":      named,
 	"work":       work,
+	"kind":       kind,
+	"period":     period,
+	"setting":    setting,
 }
 
 // number takes an integer of any type, or a pointer to one. A nil one is not known.
@@ -58,43 +57,21 @@ func percent(part, whole int64) string {
 	return strconv.FormatFloat(max(100*float64(part)/float64(whole), 1.5), 'f', 1, 64) + "%"
 }
 
-// sentence dresses one of the API's messages. It leaves the case of a first word that may be a name.
-func sentence(text string) string {
-	word, _, _ := strings.Cut(text, " ")
-	if first, width := utf8.DecodeRuneInString(text); word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		text = string(unicode.ToUpper(first)) + text[width:]
+// period spells milliseconds in the largest unit that fits, to one decimal.
+func period(ms int64) string {
+	const second, hour, day = 1000, 3_600_000, 86_400_000
+	if ms >= 100*365*day {
+		return "for ever"
 	}
-	if text == "" || strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
-		return text
-	}
-	return text + "."
-}
-
-// work says what a run of maintenance did.
-func work(run spec.MaintenanceRun) string {
-	var did []string
-	if c := run.Compaction; c != nil && c.RemovedDataFiles+c.RemovedDeleteFiles > 0 {
-		did = append(did, "compacted "+plural(c.RemovedDataFiles+c.RemovedDeleteFiles, "file")+" into "+humanize.Comma(c.AddedDataFiles))
-	}
-	if m := run.Manifests; m != nil && m.After < m.Before {
-		did = append(did, "merged "+plural(int64(m.Before), "manifest")+" into "+strconv.Itoa(m.After))
-	}
-	var deleted int64
-	if e := run.Expiry; e != nil {
-		if deleted = e.Deleted.Files; e.Snapshots > 0 {
-			did = append(did, "expired "+plural(int64(e.Snapshots), "snapshot"))
+	for _, unit := range []struct {
+		ms   int64
+		name string
+	}{{day, "day"}, {hour, "hour"}, {60 * second, "minute"}, {second, "second"}} {
+		if ms%unit.ms == 0 && ms > 0 {
+			return plural(ms/unit.ms, unit.name)
+		} else if ms > unit.ms {
+			return strconv.FormatFloat(float64(ms)/float64(unit.ms), 'f', 1, 64) + " " + unit.name + "s"
 		}
 	}
-	for _, removal := range []*spec.Removal{run.Metadata, run.Orphans} {
-		if removal != nil {
-			deleted += removal.Files
-		}
-	}
-	if deleted > 0 {
-		did = append(did, "deleted "+plural(deleted, "unused file"))
-	}
-	if did == nil {
-		return "Found nothing to do."
-	}
-	return sentence(strings.Join(did, ", "))
+	return strconv.FormatInt(ms, 10) + " ms"
 }

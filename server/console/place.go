@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -120,60 +119,14 @@ func (p place) route(prefix string) string {
 func (p place) icebergRoute() string { return p.route("/v1/") }
 func (p place) adminRoute() string   { return p.route(adminPath + "/lakehouses/") }
 
-// nilusRoute names a table level by level, so that a dot in a name cannot make it another table.
+// segment names a table level by level, so that a dot in a name cannot make it another table.
+func (p place) segment() string { return url.QueryEscape(p.levels() + levelSeparator + p.Name) }
+
 func (p place) nilusRoute(verb string) string {
-	return "/nilus/v1/" + url.QueryEscape(p.Lakehouse) + "/" + verb + "/" + url.QueryEscape(p.levels()+levelSeparator+p.Name)
+	return "/nilus/v1/" + url.QueryEscape(p.Lakehouse) + "/" + verb + "/" + p.segment()
 }
 
 // filter names the place in the query of a route of the admin API.
 func (p place) filter(route string, pairs ...string) string {
 	return address(adminPath+route, nil, append(pairs, "lakehouse", p.Lakehouse, "namespace", p.levels(), "table", p.Name)...)
-}
-
-// tab is one part of a place's page. Its template has the same name.
-type tab struct {
-	Name, Label string
-	load        func(*visit) (any, error)
-}
-
-var (
-	accessTab     = tab{"access", "Access", loadAccess}
-	governanceTab = tab{"governance", "Tags and policies", loadGovernance}
-)
-
-var tabs = map[string][]tab{
-	"lakehouse": {
-		{"contents", "Namespaces", loadContents}, {"maintained", "Health", loadMaintained}, {"dropped", "Dropped tables", loadDropped},
-		{"properties", "Properties", loadProperties}, {"connect", "Connect", loadSnippets}, accessTab, governanceTab,
-	},
-	"namespace": {{"contents", "Contents", loadContents}, {"properties", "Properties", loadProperties}, accessTab, governanceTab},
-	"table": {
-		{"overview", "Overview", loadOverview}, {"rows", "Rows", loadRows}, {"history", "History", loadHistory},
-		{"health", "Health", loadHealth}, {"connect", "Connect", loadSnippets}, accessTab, governanceTab,
-	},
-	"view": {{"definition", "Definition", loadDefinition}, accessTab, governanceTab},
-}
-
-// showPlace keeps the heading and the other tabs where one tab is refused or fails.
-func showPlace(v *visit) error {
-	if err := v.get(v.At.filter("/explain", "privilege", "list"), &v.Own); err != nil {
-		return err
-	}
-	// A grant names a view as it does a table, so a link from one cannot know which it is.
-	if view := (place{v.At.Lakehouse, v.At.Namespace, v.At.Name, true}); v.Query.Has("either") && v.call(http.MethodHead, view.icebergRoute(), nil, nil) == nil {
-		v.redirect(view.URL("tab", v.Query.Get("tab")))
-		return nil
-	}
-	v.Title, v.Tabs = v.At.String(), tabs[v.At.Kind()]
-	shown := v.Tabs[max(slices.IndexFunc(v.Tabs, func(t tab) bool { return t.Name == v.Query.Get("tab") }), 0)]
-	v.Tab = shown.Name
-	err := v.loadTree()
-	if err != nil {
-		return err
-	}
-	if v.Data, err = shown.load(v); err != nil {
-		v.Data = v.shown(err)
-		return v.render(http.StatusOK, "problem")
-	}
-	return v.render(http.StatusOK, shown.Name)
 }

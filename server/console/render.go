@@ -10,7 +10,6 @@ import (
 	"html/template"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -108,10 +107,14 @@ func (v *visit) fail(err error) {
 	case p.Code == http.StatusUnauthorized:
 		v.redirect(address("sign-in", nil, "next", address(v.Page, v.Query)))
 	default:
-		v.Title, v.Data, v.Tabs = p.Heading(), p, nil
-		if err := v.render(p.Code, "problem"); err != nil {
-			http.Error(v.w, v.shown(err).Message, http.StatusInternalServerError)
-		}
+		v.showProblem(p)
+	}
+}
+
+func (v *visit) showProblem(p *problem) {
+	v.Title, v.Data, v.Tabs = p.Heading(), p, nil
+	if err := v.render(p.Code, "problem"); err != nil {
+		http.Error(v.w, v.shown(err).Message, http.StatusInternalServerError)
 	}
 }
 
@@ -125,13 +128,3 @@ func (p *problem) Heading() string {
 	}
 	return "That failed"
 }
-
-// IsAdmin and Can decide only what is offered. The API decides what is done.
-func (v *visit) IsAdmin() bool { return slices.Contains(v.Me.Roles, "admin") }
-
-// Can reports whether the visitor has a privilege on the page's place.
-func (v *visit) Can(privilege string) bool {
-	return slices.Index(privileges, v.Own.Held) >= slices.Index(privileges, privilege)
-}
-
-var privileges = []string{"list", "describe", "read", "write", "manage"}

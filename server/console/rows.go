@@ -100,9 +100,35 @@ func download(v *visit) error {
 	}
 	// The route must know an HTTP/1.0 proxy, to which a broken stream would look whole.
 	req.ProtoMajor, req.ProtoMinor = v.r.ProtoMajor, v.r.ProtoMinor
-	v.API.ServeHTTP(v.w, req)
+	out := &passage{ResponseWriter: v.w}
+	if v.API.ServeHTTP(out, req); out.refused.status != 0 {
+		return out.refused.failure()
+	}
 	return nil
 }
+
+// passage lets a reply through to the browser, unless it is an error, which needs a page.
+type passage struct {
+	http.ResponseWriter
+	refused reply
+}
+
+func (p *passage) WriteHeader(status int) {
+	if status >= http.StatusBadRequest {
+		p.refused.status = status
+		return
+	}
+	p.ResponseWriter.WriteHeader(status)
+}
+
+func (p *passage) Write(data []byte) (int, error) {
+	if p.refused.status != 0 {
+		return p.refused.Write(data)
+	}
+	return p.ResponseWriter.Write(data)
+}
+
+func (p *passage) Unwrap() http.ResponseWriter { return p.ResponseWriter }
 
 // IsNumber reports whether a column holds numbers, which line up on the right.
 func (g *grid) IsNumber(column int) bool {

@@ -10,10 +10,10 @@ import (
 	"tarn/spec"
 )
 
-// A session is one of the API's tokens in a cookie, after the time at which to renew it. It is stored
-// nowhere, so every replica knows it, and it ends with its key. The API itself never reads a cookie.
+// The cookie holds a token of a session, after the time at which to renew it. The API itself never reads a cookie.
 const (
 	sessionCookie = "tarn-session"
+	sessionRoute  = "/console/session"
 	// Browsers drop a longer cookie without a word.
 	maxSessionBytes = 4000
 	maxFormBytes    = 64 << 10
@@ -31,16 +31,11 @@ func (v *visit) setSession(value string, seconds int) {
 	})
 }
 
-// startSession trades a key or a token for a new token, as any client would.
+// startSession trades a key or a token for a session's token.
 func (v *visit) startSession(credential string) error {
-	form := url.Values{"grant_type": {"client_credentials"}, "client_secret": {credential}}
-	req, err := v.request(http.MethodPost, "/v1/oauth/tokens", strings.NewReader(form.Encode()))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	v.token = credential
 	var token spec.TokenResponse
-	if err := v.exchange(req, &token); err != nil {
+	if err := v.post(sessionRoute, nil, &token); err != nil {
 		return err
 	}
 	if len(token.AccessToken) > maxSessionBytes {
@@ -51,21 +46,50 @@ func (v *visit) startSession(credential string) error {
 	return nil
 }
 
-func (v *visit) resumeSession() error {
+// readCookie gives the visit its token, and reports whether that is due for renewal.
+func (v *visit) readCookie() (due bool, err error) {
 	cookie, err := v.r.Cookie(sessionCookie)
 	if err != nil {
-		return refusal(http.StatusUnauthorized, "the session has ended")
+		return false, refusal(http.StatusUnauthorized, "the session has ended")
 	}
 	renewAt, token, _ := strings.Cut(cookie.Value, "~")
+	at, _ := strconv.ParseInt(renewAt, 10, 64)
 	v.token = token
+	return time.Now().Unix() >= at, nil
+}
+
+// signOut keeps the cookie unless the session has ended, so that a failure can be tried again.
+func (v *visit) signOut() {
+	_, err := v.readCookie()
+	if err == nil {
+		err = v.delete(sessionRoute)
+	}
+	if err != nil && !isSignedOut(err) {
+		v.showProblem(v.shown(err))
+		return
+	}
+	v.setSession("", -1)
+	v.redirect("sign-in")
+}
+
+// isSignedOut reports whether a credential was refused. Only one that has failed is ever throttled.
+func isSignedOut(err error) bool {
+	return statusOf(err) == http.StatusUnauthorized || statusOf(err) == http.StatusTooManyRequests
+}
+
+func (v *visit) resumeSession() error {
+	due, err := v.readCookie()
+	if err != nil {
+		return err
+	}
 	if err := v.get("/console/caller", &v.Me); err != nil {
-		if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusTooManyRequests {
+		if isSignedOut(err) {
 			v.setSession("", -1)
 		}
 		return err
 	}
-	if at, _ := strconv.ParseInt(renewAt, 10, 64); time.Now().Unix() >= at {
-		return v.startSession(token)
+	if due {
+		return v.startSession(v.token)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"encoding/json"
 	"net/http"
 	"regexp"
@@ -11,7 +10,6 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"tarn/catalog/metadata"
-	"tarn/catalog/tabledata"
 	"tarn/spec"
 )
 
@@ -57,9 +55,8 @@ type overview struct {
 	Withheld *problem
 
 	*metadata.Table
-	MetadataLocation, Comment string
-	Rows, Files, Bytes        *int64
-	UpdatedAt                 time.Time
+	MetadataLocation string
+	Figures          *Figures
 }
 
 func loadOverview(v *visit) (any, error) {
@@ -82,24 +79,15 @@ func (v *visit) overview() (overview, error) {
 	if err != nil {
 		return overview{}, err
 	}
-	schema, head := t.Schema(), t.CurrentSnapshot()
-	total := func(name string) *int64 {
-		if head == nil {
-			return new(int64)
-		} else if n, known := head.SummaryInt(name); known {
-			return &n
-		}
-		return nil
-	}
-	o := overview{
-		Table: t, MetadataLocation: reply.MetadataLocation, Comment: cmp.Or(t.Properties["comment"], t.Properties["description"]),
-		Columns: columnsOf(schema.Fields(), "", schema.IdentifierFieldIDs), UpdatedAt: time.UnixMilli(t.LastUpdatedMS),
-		Rows: tabledata.LiveRows(head), Files: total("total-data-files"), Bytes: total("total-files-size"),
-	}
+	schema := t.Schema()
+	o := overview{Table: t, MetadataLocation: reply.MetadataLocation, Figures: FiguresOf(t), Columns: columnsOf(schema.Fields(), "", schema.IdentifierFieldIDs)}
 	partitioning := t.Spec()
 	for _, field := range partitioning.Fields() {
-		source, _ := schema.FindColumnName(field.SourceID())
-		o.Partitions = append(o.Partitions, spec.InventoryPartition{Name: field.Name, Column: source, Transform: field.Transform.String()})
+		// Format v1 keeps a dropped partition field, as void.
+		if _, dropped := field.Transform.(iceberg.VoidTransform); !dropped {
+			source, _ := schema.FindColumnName(field.SourceID())
+			o.Partitions = append(o.Partitions, spec.InventoryPartition{Name: field.Name, Column: source, Transform: field.Transform.String()})
+		}
 	}
 	return o, nil
 }
@@ -142,58 +130,4 @@ func loadDefinition(v *visit) (any, error) {
 		Columns  []column
 		Versions []viewVersion
 	}{view, columnsOf(view.Schema().Fields(), "", nil), history.Versions}, err
-}
-
-// change is a snapshot, with the lengths of its two bars.
-type change struct {
-	spec.Snapshot
-	Added, Removed string
-}
-
-func loadHistory(v *visit) (any, error) {
-	var reply spec.SnapshotsResponse
-	err := v.list(v.At.adminRoute()+"/snapshots", &reply)
-	v.continueAt(reply.NextPageToken)
-	known := func(n *int64) int64 { return *cmp.Or(n, new(int64)) }
-	var most int64
-	for _, s := range reply.Snapshots {
-		most = max(most, known(s.RowsAdded), known(s.RowsRemoved))
-	}
-	var changes []change
-	for _, s := range reply.Snapshots {
-		changes = append(changes, change{s, percent(known(s.RowsAdded), most), percent(known(s.RowsRemoved), most)})
-	}
-	return struct {
-		spec.SnapshotsResponse
-		Changes []change
-	}{reply, changes}, err
-}
-
-// bar is a range of file sizes.
-type bar struct {
-	spec.SizeBucket
-	Label, Length string
-}
-
-func loadHealth(v *visit) (any, error) {
-	var reply spec.TableMaintenance
-	err := v.get(v.At.adminRoute()+"/maintenance", &reply)
-	most := 0
-	for _, bucket := range reply.Health.FileSizes {
-		most = max(most, bucket.Files)
-	}
-	var bars []bar
-	from := "0"
-	for _, bucket := range reply.Health.FileSizes {
-		label := from + " or more"
-		if bucket.UnderBytes != nil {
-			to := size(*bucket.UnderBytes)
-			label, from = from+" to "+to, to
-		}
-		bars = append(bars, bar{bucket, label, percent(int64(bucket.Files), int64(most))})
-	}
-	return struct {
-		spec.TableMaintenance
-		Bars []bar
-	}{reply, bars}, err
 }

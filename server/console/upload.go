@@ -17,19 +17,33 @@ import (
 // maxDrain is how much of a refused file is read. A browser that is still sending sees no reply.
 const maxDrain = 64 << 20
 
-func showUpload(v *visit) error { return v.show("Upload a file", "upload", nil) }
+// showUpload suggests a place where the visitor may write, unless it came from one.
+func showUpload(v *visit) error {
+	if v.At.Lakehouse == "" {
+		places, err := v.holdings("write")
+		if err != nil {
+			return err
+		}
+		if len(places) > 0 {
+			v.At = slices.MinFunc(places, func(a, b place) int { return cmp.Compare(len(a.Path()), len(b.Path())) })
+		}
+	}
+	return v.show("Upload a file", "upload", nil)
+}
 
 // loaded is what became of a file, or in a dry run what would.
 type loaded struct {
 	spec.IngestResponse
-	Problem  *problem
-	Table    place
+	Problem *problem
+	Table   place
+	// Before is the table as it was, and Strategy what was done to it.
+	Before   Table
+	Strategy string
 	Choices  []choice
-	NewTable bool
 	// Rejected holds this load's bad rows.
 	Rejected *grid
-	// Sampled says that only the start of the file was sent.
-	Sampled, Replaces bool
+	// Sampled says that only the start of the file was sent, and NeedsKey that a merge has no key yet.
+	Sampled, NeedsKey bool
 }
 
 // choice is a column, with what was chosen for it. Each value in a list is "what:column".
@@ -38,12 +52,31 @@ type choice struct {
 	New               bool
 	Hint, Partition   string
 	Hints, Transforms []string
+	Samples           []string
 }
 
 // upload passes the request's body to the ingest route. The form is in the query.
 func upload(v *visit) error {
-	form := v.Query
-	req, err := v.request(http.MethodPost, address(uploadRoute(v), ingestOptions(form)), v.r.Body)
+	form, target := v.Query, uploadTarget(v)
+	result := loaded{Sampled: form.Has("sampled"), Strategy: form.Get("incremental-strategy")}
+	fail := func(err error) error {
+		_, _ = io.CopyN(io.Discard, v.r.Body, maxDrain) // It ends early for most files.
+		result.Problem = v.shown(err)
+		return v.write(result.Problem.Code, "loaded", result)
+	}
+	var err error
+	if result.Before, err = v.lookUp(target); err != nil {
+		return fail(err)
+	}
+	switch keyed := len(result.Before.Key) > 0; {
+	case result.Strategy == "" && keyed:
+		result.Strategy = "merge"
+		form.Del("key")
+	case result.Strategy == "merge" && !keyed && !form.Has("key") && form.Has("dry-run"):
+		// The key is chosen among the columns, which only a dry run that passes can show.
+		result.Strategy, result.NeedsKey = "append", true
+	}
+	req, err := v.request(http.MethodPost, address(target.nilusRoute("ingest"), ingestOptions(form, result.Strategy)), v.r.Body)
 	if err != nil {
 		return err
 	}
@@ -51,14 +84,10 @@ func upload(v *visit) error {
 	if key := v.r.Header.Get("Idempotency-Key"); key != "" {
 		req.Header.Set("Idempotency-Key", key)
 	}
-	result := loaded{Sampled: form.Has("sampled"), Replaces: form.Get("incremental-strategy") == "replace"}
 	if err := v.exchange(req, &result.IngestResponse); err != nil {
-		_, _ = io.CopyN(io.Discard, v.r.Body, maxDrain) // It ends early for most files.
-		result.Problem = v.shown(err)
-		return v.write(result.Problem.Code, "loaded", result)
+		return fail(err)
 	}
 	if result.Table = v.loadedTable(result.IngestResponse.Table); result.DryRun {
-		result.NewTable = statusOf(v.call(http.MethodHead, result.Table.icebergRoute(), nil, nil)) == http.StatusNotFound
 		if result.Choices, err = choices(result.IngestResponse, form); err != nil {
 			return err
 		}
@@ -79,12 +108,12 @@ func (v *visit) exactTarget() bool {
 	return len(v.At.Namespace) > 0 && v.At.Namespace.String() == v.Query.Get("into")
 }
 
-func uploadRoute(v *visit) string {
+func uploadTarget(v *visit) place {
 	target := v.At
 	if !v.exactTarget() {
 		target.Namespace = strings.Split(strings.TrimSpace(v.Query.Get("into")), ".")
 	}
-	return target.nilusRoute("ingest")
+	return target
 }
 
 // loadedTable finds the levels in the name that ingest reports, which may be respelled.
@@ -96,15 +125,21 @@ func (v *visit) loadedTable(name string) place {
 	return place{Lakehouse: v.At.Lakehouse, Namespace: levels[:len(levels)-1], Name: levels[len(levels)-1]}
 }
 
-func ingestOptions(form url.Values) url.Values {
+func ingestOptions(form url.Values, strategy string) url.Values {
 	options := url.Values{}
-	for _, name := range []string{"incremental-strategy", "on-error", "dry-run", "max-table-nesting", "delimiter", "encoding", "sheet", "header-row", "date-order", "decimal-mark", "null-values"} {
+	if strategy != "" {
+		options.Set("incremental-strategy", strategy)
+	}
+	for _, name := range []string{"on-error", "dry-run", "max-table-nesting", "delimiter", "encoding", "sheet", "header-row", "date-order", "decimal-mark", "null-values"} {
 		if value := form.Get(name); value != "" {
 			options.Set(name, value)
 		}
 	}
-	if form.Get("incremental-strategy") == "merge" && form.Has("key") {
+	if strategy == "merge" && form.Has("key") {
 		options.Set("primary-key", strings.Join(form["key"], ","))
+	}
+	if strategy == "merge" && form.Has("missing-columns") {
+		options.Set("missing-columns", form.Get("missing-columns"))
 	}
 	if hints := chosen(form, "hint"); len(hints) > 0 {
 		text, _ := json.Marshal(hints) // It holds only text.
@@ -150,7 +185,9 @@ func choices(reply spec.IngestResponse, form url.Values) (list []choice, err err
 		if c.Prefix != "" || strings.HasPrefix(c.Name, "_nilus_") {
 			continue
 		}
-		c.Key = c.Key || slices.Contains(form["key"], c.Name)
+		if form.Has("key") {
+			c.Key = slices.Contains(form["key"], c.Name)
+		}
 		transforms := map[string][]string{
 			"date": {"year", "month", "day"}, "timestamp": {"year", "month", "day", "hour"}, "timestamptz": {"year", "month", "day", "hour"},
 			"boolean": {"identity"}, "float": {}, "double": {}, "struct": {}, "list": {}, "map": {},
@@ -160,7 +197,8 @@ func choices(reply spec.IngestResponse, form url.Values) (list []choice, err err
 		}
 		list = append(list, choice{
 			column: c, New: slices.Contains(reply.AddedColumns, c.Name), Hint: hints[c.Name], Partition: partitions[c.Name], Transforms: transforms,
-			Hints: []string{"string", "long", "double", "decimal(18,2)", "decimal(38,9)", "boolean", "date", "timestamp", "timestamptz"},
+			Samples: reply.Samples[c.Name],
+			Hints:   []string{"string", "long", "double", "decimal(18,2)", "decimal(38,9)", "boolean", "date", "timestamp", "timestamptz"},
 		})
 	}
 	return list, nil

@@ -80,7 +80,7 @@ paths:
         - *namespace
         - {<<: *option, name: table}
         - {<<: *option, name: action}
-        - {name: outcome, in: query, schema: &outcome {type: string, enum: [applied, answered, denied, failed]}}
+        - {name: outcome, in: query, explode: false, schema: {type: array, items: &outcome {type: string, enum: [applied, answered, denied, failed]}}}
         - {<<: *option, name: since, description: &moment "A time, a date, or how long ago, as in 24h."}
         - {<<: *option, name: until, description: *moment}
         - $ref: "#/components/parameters/pageToken"

@@ -132,4 +132,8 @@ addEventListener("keydown", (event) => {
 
 addEventListener("DOMContentLoaded", () => {
   if (byId("notice")) notify(stored("sessionStorage", "tarn-notice", "") ?? "", "good");
+  // A dialog with data-shown is what the address asked for. Once it is closed, that address takes its place.
+  const asked = document.querySelector("dialog[data-shown]");
+  asked?.addEventListener("close", () => history.replaceState(null, "", asked.dataset.shown));
+  asked?.showModal();
 });

@@ -108,8 +108,12 @@ form.addEventListener("change", ({ target }) => {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  send(file, false);
+  if (field("incremental-strategy").value !== "replace") return send(file, false);
+  byId("replace").querySelector("bdi").textContent = `${field("into").value}.${field("table").value}`;
+  byId("replace").showModal();
 });
+
+byId("replace-rows").addEventListener("click", () => send(file, false));
 
 // Enter in a field checks. Only the button loads.
 form.addEventListener("keydown", (event) => {

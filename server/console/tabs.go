@@ -1,0 +1,77 @@
+package console
+
+import (
+	"net/http"
+	"slices"
+)
+
+// tab is one part of a place's page. Its template has the same name.
+type tab struct {
+	Name, Label string
+	load        func(*visit) (any, error)
+	offered     func(*visit) bool
+}
+
+func always(*visit) bool { return true }
+
+func can(privilege string) func(*visit) bool {
+	return func(v *visit) bool { return v.Can(privilege) }
+}
+
+// loadsTable is false under a policy too, which leaves only the schema and the rows.
+func loadsTable(v *visit) bool { return v.Table.Figures != nil }
+
+var (
+	accessTab     = tab{"access", "Access", loadAccess, always}
+	governanceTab = tab{"governance", "Tags and policies", loadGovernance, can("describe")}
+	propertiesTab = tab{"properties", "Properties", loadProperties, can("describe")}
+)
+
+var tabs = map[string][]tab{
+	"lakehouse": {
+		{"contents", "Namespaces", loadContents, always},
+		{"maintained", "Health", loadMaintained, func(v *visit) bool { return v.CanSomewhere("describe") }},
+		{"dropped", "Dropped tables", loadDropped, always},
+		propertiesTab, {"connect", "Connect", loadSnippets, always}, accessTab, governanceTab,
+	},
+	"namespace": {{"contents", "Contents", loadContents, always}, propertiesTab, accessTab, governanceTab},
+	"table": {
+		{"overview", "Overview", loadOverview, can("describe")}, {"rows", "Rows", loadRows, can("read")},
+		{"history", "History", loadHistory, loadsTable}, {"health", "Health", loadHealth, loadsTable},
+		{"connect", "Connect", loadSnippets, can("read")}, accessTab, governanceTab,
+	},
+	"view": {{"definition", "Definition", loadDefinition, can("describe")}, accessTab, governanceTab},
+}
+
+// showPlace keeps the heading and the other tabs where one tab is refused or fails.
+func showPlace(v *visit) error {
+	if err := v.get(v.At.filter("/explain", "privilege", "list"), &v.Own); err != nil {
+		return err
+	}
+	if v.At.Kind() == "table" {
+		var err error
+		// A table whose metadata is lost keeps its page, from which it can be dropped. The tabs tell the cause.
+		if v.Table, err = v.lookUp(v.At); err == nil && !v.Table.Exists {
+			// A grant or an audit entry names a view as it does a table.
+			v.At.View = true
+			v.redirect(v.At.URL("tab", v.Query.Get("tab")))
+			return nil
+		}
+	}
+	all := tabs[v.At.Kind()]
+	v.Title, v.Tabs = v.At.String(), slices.DeleteFunc(slices.Clone(all), func(t tab) bool { return !t.offered(v) })
+	shown := v.Tabs[0]
+	if i := slices.IndexFunc(all, func(t tab) bool { return t.Name == v.Query.Get("tab") }); i >= 0 {
+		shown = all[i]
+	}
+	v.Tab = shown.Name
+	err := v.loadTree()
+	if err != nil {
+		return err
+	}
+	if v.Data, err = shown.load(v); err != nil {
+		v.Data = v.shown(err)
+		return v.render(http.StatusOK, "problem")
+	}
+	return v.render(http.StatusOK, shown.Name)
+}
