@@ -25,7 +25,8 @@ var fixtureReads = []string{
 	"/v1/namespaces", "/v1/namespaces?parent=a", "/v1/namespaces/a", "/v1/namespaces/a/tables",
 	"/v1/namespaces/a/tables/t__lines", "/v1/namespaces/a%1Fb/tables/renamed", "/v1/namespaces/a/views/v",
 	"/admin/v1/principals", "/admin/v1/principals/reader/keys", "/admin/v1/roles", "/admin/v1/grants",
-	"/admin/v1/audit?action=rename-table",
+	"/admin/v1/audit?action=rename-table", "/nilus/v1/default/loads/a.t",
+	"/admin/v1/lakehouses/default/properties", "/admin/v1/lakehouses/default/maintenance",
 	tagsPath, objectTagsPath + "?namespace=a&table=t", policiesPath, clustersPath,
 }
 
@@ -103,6 +104,8 @@ func dumpFixture(t *testing.T) string {
 	}
 	tarn.Post("/v1/namespaces", `{"namespace":["a"],"properties":{"owner":"ana"}}`).Want(200)
 	tarn.Post("/v1/namespaces", `{"namespace":["a","b"]}`).Want(200)
+	tarn.Post("/admin/v1/lakehouses/default/properties", `{"updates":{"tarn.maintenance.min-input-files":"7"}}`).Want(200)
+	tarn.Post("/admin/v1/maintenance/pause", "").Want(204)
 	add("reply", fixtureLoad, tarn.Post(fixtureLoad, fixtureRow, "Idempotency-Key", "first").Want(200).Body)
 	for _, name := range []string{"old", "dropped"} {
 		tarn.Post("/v1/namespaces/a/tables", `{"name":"`+name+`","schema":{"type":"struct","fields":[]}}`).Want(200)
@@ -120,6 +123,10 @@ func dumpFixture(t *testing.T) string {
 	tarn.Post(objectTagsPath, tagRequest("a.t.id", "PII")).Want(200)
 	tarn.Post(grantsPath, `{"role":"analysts","privilege":"read","lakehouse":"default","tags":{"Confidentiality":["Internal"]}}`).Want(201)
 	tarn.Post(policiesPath, policyRequest("a.t", `"row-filter":"id IN (1, 2)","masks":[{"column":"id","mask":"fixed","value":"0"},{"tag":"Confidentiality=PII","mask":"hash"}]`)).Want(201)
+	tarn.Post("/v1/namespaces/a/tables", `{"name":"narrowed","schema":{"type":"struct","fields":[{"id":1,"name":"gone","type":"string","required":false}]}}`).Want(200)
+	tarn.Post("/v1/namespaces/a/tables/narrowed", `{"requirements":[],"updates":[
+		{"action":"add-schema","schema":{"type":"struct","fields":[]}},{"action":"set-current-schema","schema-id":-1}]}`).Want(200)
+	tarn.Post(policiesPath, policyRequest("a.narrowed", `"masks":[{"column":"gone","mask":"null"}]`)).Want(201)
 	tarn.Post(clustersPath, `{"name":"main","catalogs":{"tarn":"default"}}`).Want(201)
 	imported := strings.ReplaceAll(tarn.Get("/v1/namespaces/a%1Fb/tables/renamed").Get("metadata").Raw, "/a/old", "/hadoop/a/imported")
 	plantFile(t, warehouseURL(tarn, "hadoop/a/imported/metadata/v1.metadata.json"), []byte(imported))
