@@ -113,12 +113,13 @@ func (r *request) auditQuery() (q audit.Query, size int, err error) {
 	var badSince, badUntil error
 	q.Since, badSince = moment("since", values.Get("since"))
 	q.Until, badUntil = moment("until", values.Get("until"))
-	return q, min(page.Size, maxPage), cmp.Or(err, badSince, badUntil, oneOf("action", q.Action, auditActions()))
+	return q, min(page.Size, maxPage), cmp.Or(err, badSince, badUntil, oneOf("action", q.Action, AuditActions()))
 }
 
 var auditOutcomes = []string{spec.OutcomeApplied, spec.OutcomeAnswered, spec.OutcomeDenied, spec.OutcomeFailed}
 
-func auditActions() []string {
+// AuditActions lists the actions that the audit log can hold.
+func AuditActions() []string {
 	actions := []string{auth.ActionSetAdminKey, actionRecover}
 	for _, rt := range append(routes(), consoleRoutes()...) {
 		if rt.action != "" {

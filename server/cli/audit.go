@@ -24,7 +24,7 @@ An object is found by the name that it had at the time. --verbose shows all of e
 	most := defineLimit(cmd, 30, "entries")
 	flags.Var(&onceFlag{}, "principal", "only those of a `PRINCIPAL`")
 	flags.Var(&onceFlag{}, "action", "only those of an `ACTION`, such as ingest or create-grant")
-	flags.Var(&onceFlag{}, "outcome", "only those with an `OUTCOME`: applied (a change), answered (a read), denied or failed")
+	flags.Var(&onceFlag{}, "outcome", "only those with an `OUTCOME`, or one of several with commas: applied (a change), answered (a read), denied or failed")
 	flags.Var(&momentFlag{direction: -1}, "since", "from a `TIME`: 2026-01-05T10:00:00Z, a date, or how long ago, such as 24h")
 	flags.Var(&momentFlag{direction: -1}, "until", "up to a `TIME`")
 	verbose := flags.BoolP("verbose", "v", false, "also show each entry's address, key, request id and details")

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tarn/server"
 	"tarn/server/cli/internal/screen"
 	engines "tarn/server/internal/connect"
 	"tarn/server/settings"
@@ -21,6 +22,7 @@ const lookupTime = 2 * time.Second
 // fixedNames gives the values of a placeholder that need no server.
 var fixedNames = map[string][]string{
 	"ENGINE":    engines.Engines(),
+	"ACTION":    server.AuditActions(),
 	"ACCESS":    {engines.OwnKeys, engines.Vended, engines.Signed},
 	"FORMAT":    {"csv", "jsonl", "parquet", "arrow"},
 	"OUTCOME":   {spec.OutcomeApplied, spec.OutcomeAnswered, spec.OutcomeDenied, spec.OutcomeFailed},

@@ -148,6 +148,7 @@ func TestCompletionOffersTheServersNames(t *testing.T) {
 		"ingest retail.orders --comment ''":     ":4",
 		"serve --log-format ''":                 "text json :4",
 		"serve --data-dir ''":                   ":16",
+		"audit --action inge":                   "ingest :4",
 		"help tables ro":                        "rollback rows :4",
 	} {
 		assert.Equal(t, want, strings.Join(strings.Fields(s.tarn("__complete "+line)), " "), line)
