@@ -243,7 +243,7 @@ func TestARoleThatNobodyHasGetsAWarning(t *testing.T) {
 		warnings := func(role string) string {
 			return g.Post(path, `{"role":"`+role+`",`+objectAt("db")+","+rest+"}").Want(http.StatusCreated).Get("warnings.0").String()
 		}
-		require.Contains(t, warnings("analyts"), `no principal has the role "analyts"`)
+		require.Contains(t, warnings("visitors"), `no principal has the role "visitors"`)
 		require.Empty(t, warnings("analysts"))
 	}
 }

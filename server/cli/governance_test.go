@@ -57,7 +57,7 @@ func TestTagsAndPoliciesDecideWhatAnAnalystReads(t *testing.T) {
 	s.asks("tags delete Spare", "Spare")
 	s.fails(exitUsage, "policies create --role r --namespace retail --mask email", "email:hash")
 	for _, line := range []string{"grants create read", "policies create --row-filter FALSE"} {
-		assert.Contains(t, s.shell(strings.NewReader(""), line+" --role analyts --namespace retail").stderr, `no principal has the role "analyts"`)
+		assert.Contains(t, s.shell(strings.NewReader(""), line+" --role visitors --namespace retail").stderr, `no principal has the role "visitors"`)
 	}
 }
 

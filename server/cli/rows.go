@@ -109,9 +109,11 @@ func (s *session) showRows(path string, query url.Values, most limit) error {
 		names, cells, err := readRow(decoder, query.Has("columns"))
 		if errors.Is(err, io.EOF) && names == nil {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return brokeOff(err)
-		} else if most > 0 && read == most {
+		}
+		if most > 0 && read == most {
 			s.cut = most
 			continue // to the end of the reply, which the server would otherwise count as cut off
 		}
