@@ -78,6 +78,32 @@ func (d *Directory) SetRole(ctx context.Context, who *Principal, role spec.Role)
 	})
 }
 
+// ChangeRole adds and removes members in one step, so that it undoes no change made beside it.
+func (d *Directory) ChangeRole(ctx context.Context, who *Principal, name string, change spec.ChangeRoleRequest) (role spec.Role, err error) {
+	err = d.administer(ctx, who, func(tx metastore.Tx) error {
+		members := slices.Clone(change.Add)
+		all, err := principals.All(tx)
+		if err != nil {
+			return err
+		}
+		for _, p := range all {
+			if slices.Contains(p.Roles, name) {
+				members = append(members, p.Name)
+			}
+		}
+		for _, leaver := range change.Remove {
+			if !slices.Contains(members, leaver) {
+				return spec.ErrNotFound.Errorf("the role %.255q has no member %.255q, so nothing was changed", name, leaver)
+			}
+		}
+		members = slices.DeleteFunc(members, func(member string) bool { return slices.Contains(change.Remove, member) })
+		role = spec.Role{Name: name, Members: sortedSet(members)}
+		_, err = setMembers(tx, who, role)
+		return err
+	})
+	return role, err
+}
+
 // DeleteRole takes a role from every principal, and removes its grants and policies.
 func (d *Directory) DeleteRole(ctx context.Context, who *Principal, name string) error {
 	return d.administer(ctx, who, func(tx metastore.Tx) error {

@@ -106,6 +106,14 @@ func setRole(r *request) error {
 	return r.result(r.server.directory.SetRole(r.ctx(), r.caller.Principal, role))
 }
 
+func changeRole(r *request) error {
+	var change spec.ChangeRoleRequest
+	if err := r.decodeStrictly(&change); err != nil {
+		return err
+	}
+	return r.result(r.server.directory.ChangeRole(r.ctx(), r.caller.Principal, r.Param("name"), change))
+}
+
 func deleteRole(r *request) error {
 	return r.done(r.server.directory.DeleteRole(r.ctx(), r.caller.Principal, r.Param("name")))
 }

@@ -82,6 +82,20 @@ func TestKeyLifeCycle(t *testing.T) {
 	last.Get(whoamiPath).Want(http.StatusUnauthorized)
 }
 
+func TestAChangeOfMembersLeavesTheOthersAlone(t *testing.T) {
+	t.Parallel()
+	tarn := startCatalog(t)
+	const role = "/admin/v1/roles/analysts"
+	for _, name := range []string{"ana", "bo", "cy"} {
+		tarn.Principal(name)
+	}
+	tarn.Do(http.MethodPatch, role, `{"add":["bo","ana"]}`).WantJSON("members", `["ana","bo"]`)
+	tarn.Do(http.MethodPatch, role, `{"add":["cy"],"remove":["ana","admin"]}`).WantError(http.StatusNotFound, `no member "admin"`)
+	tarn.Do(http.MethodPatch, role, `{"add":["nobody"],"remove":["ana"]}`).WantError(http.StatusNotFound, "nobody")
+	tarn.Do(http.MethodPatch, role, `{"add":["bo","cy"],"remove":["ana"]}`).WantJSON("members", `["bo","cy"]`)
+	tarn.Get("/admin/v1/roles").WantJSON("roles.1", `{"name":"analysts","members":["bo","cy"]}`)
+}
+
 func TestRolesCarryGrants(t *testing.T) {
 	t.Parallel()
 	tarn := startCatalog(t)
@@ -178,6 +192,7 @@ func TestTheLastAdministratorCannotBeLockedOut(t *testing.T) {
 		{http.MethodPatch, key, `{"expires-at":"2999-01-01T00:00:00Z"}`},
 		{http.MethodPost, key + "/rotate", `{"expires-at":"2999-01-01T00:00:00Z"}`},
 		{http.MethodPut, "/admin/v1/roles/admin", `{"members":[]}`},
+		{http.MethodPatch, "/admin/v1/roles/admin", `{"remove":["admin"]}`},
 	} {
 		tarn.Do(attempt[0], attempt[1], attempt[2]).WantError(http.StatusConflict, "no administrator")
 	}

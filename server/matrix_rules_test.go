@@ -121,6 +121,7 @@ var matrixRules = map[string]matrixRule{
 	"DELETE" + onPrincipal + "/keys/{id}":      {need: needAdmin},
 	"GET" + onAdmin + "/roles":                 {need: needAdmin},
 	"PUT" + onAdmin + "/roles/{name}":          {need: needAdmin, body: `{"members":[]}`},
+	"PATCH" + onAdmin + "/roles/{name}":        {need: needAdmin, body: `{}`},
 	"DELETE" + onAdmin + "/roles/{name}":       {need: needAdmin},
 	"GET" + onAdmin + "/grants":                {need: needKey, query: "namespace={namespace}&table={table}"},
 	"POST" + onAdmin + "/grants":               {need: needManage, body: `{"role":"x","privilege":"read",` + aTarget + `}`},

@@ -129,6 +129,7 @@ func routes() []route {
 		{method: del, path: principalPath + "/keys/{id}", action: "delete-key", handle: deleteKey},
 		{method: get, path: adminPath + "/roles", action: "list-roles", handle: listRoles},
 		{method: put, path: adminPath + "/roles/{name}", action: "set-role", handle: setRole},
+		{method: patch, path: adminPath + "/roles/{name}", action: "change-role", handle: changeRole},
 		{method: del, path: adminPath + "/roles/{name}", action: "delete-role", handle: deleteRole},
 		{method: get, path: adminPath + "/grants", action: "list-grants", handle: listGrants},
 		{method: post, path: adminPath + "/grants", action: "create-grant", handle: createGrant},

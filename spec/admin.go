@@ -43,6 +43,12 @@ type Role struct {
 	Members []string `json:"members"`
 }
 
+// ChangeRoleRequest names principals that join and leave a role.
+type ChangeRoleRequest struct {
+	Add    []string `json:"add,omitempty"`
+	Remove []string `json:"remove,omitempty"`
+}
+
 // RolesResponse lists every role.
 type RolesResponse struct {
 	Roles []Role `json:"roles"`

@@ -49,30 +49,16 @@ func listRoles(s *session, _ []string) error {
 }
 
 func addMembers(s *session, args []string) error {
-	role, err := s.role(args[0])
-	if err != nil && exitCode(err) != exitNotFound {
-		return err
-	}
-	role.Members = slices.Compact(slices.Sorted(slices.Values(append(role.Members, args[1:]...))))
-	return s.putRole(role)
+	return s.changeRole(args[0], spec.ChangeRoleRequest{Add: args[1:]})
 }
 
 func removeMembers(s *session, args []string) error {
-	role, err := s.role(args[0])
-	if err != nil {
-		return err
-	}
-	for _, name := range args[1:] {
-		if !slices.Contains(role.Members, name) {
-			return notFound("the role %s has no member %q, so nothing was changed", role.Name, name)
-		}
-	}
-	role.Members = slices.DeleteFunc(role.Members, func(name string) bool { return slices.Contains(args[1:], name) })
-	return s.putRole(role)
+	return s.changeRole(args[0], spec.ChangeRoleRequest{Remove: args[1:]})
 }
 
-func (s *session) putRole(role spec.Role) error {
-	if err := s.do(http.MethodPut, rolePath(role.Name), role, &role); err != nil {
+func (s *session) changeRole(name string, change spec.ChangeRoleRequest) error {
+	var role spec.Role
+	if err := s.do(http.MethodPatch, rolePath(name), change, &role); err != nil {
 		return err
 	}
 	return s.done(role, "Members of the role %s: %s.", role.Name, cmp.Or(commas(role.Members...), "none"))

@@ -124,6 +124,19 @@ paths:
       summary: Set all members of a role
       requestBody: {required: true, content: &role {application/json: {schema: {$ref: "#/components/schemas/Role"}}}}
       responses: {200: {description: The role., content: *role}}
+    patch:
+      operationId: change-role
+      summary: Add and remove members of a role
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                add: {$ref: "#/components/schemas/Strings"}
+                remove: {$ref: "#/components/schemas/Strings"}
+      responses: {200: {description: The role., content: *role}}
     delete:
       operationId: delete-role
       summary: Delete a role
