@@ -12,7 +12,7 @@ import (
 
 // shellWords splits a command line as a shell does. Nothing in it is run.
 func shellWords(t *testing.T, line string) []string {
-	out, err := exec.CommandContext(t.Context(), "sh", "-fc", `printf '%s\0' `+line).Output()
+	out, err := exec.CommandContext(t.Context(), "/bin/sh", "-fc", `printf '%s\0' `+line).Output()
 	require.NoError(t, err, line)
 	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
 }

@@ -86,7 +86,7 @@ func TestUsersTextStaysTextInEachLanguage(t *testing.T) {
 		got[snippet.Engine] = snippet
 		assert.Empty(t, snippet.Placeholders)
 	}
-	words, err := exec.CommandContext(t.Context(), "sh", "-c", `curl() { printf '%s|' "$@"; }`+"\n"+got["curl"].Settings+got["curl"].Example).Output()
+	words, err := exec.CommandContext(t.Context(), "/bin/sh", "-c", `curl() { printf '%s|' "$@"; }`+"\n"+got["curl"].Settings+got["curl"].Example).Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(words), "-H|apikey: "+key+"|http://127.0.0.1:8181/nilus/v1/007/rows/a%60b.c.o%22r%20%24x?limit=10|")
 
